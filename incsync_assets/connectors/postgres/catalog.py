@@ -1,13 +1,15 @@
 """Reads tables and types from PostgreSQL's catalog."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
+
+from psycopg import sql
 
 from incsync_assets.config.values import TableName
-from incsync_assets.connectors.postgres.fragments import table_identifier
+from incsync_assets.connectors.postgres.fragments import compose, table_identifier
 from incsync_assets.connectors.postgres.session import Session
 from incsync_assets.contract.schema import Column
 from incsync_assets.contract.types import FAMILIES, ColumnType, Family
@@ -16,9 +18,19 @@ from incsync_assets.errors import Failed, Refused
 MAX_NAME_BYTES = 63
 FIRST_USER_OID = 16384
 
+# In the queries that go with a description, the table's OID.
+DESCRIBED = sql.SQL("current_setting('incsync.table')::oid")
+
+# In a schema that the role may not use, to_regclass would be an error.
+_NAMED = """(
+SELECT to_regclass({name})::oid WHERE NOT EXISTS (
+    SELECT FROM pg_namespace WHERE nspname = {schema} AND NOT has_schema_privilege(oid, 'USAGE')))
+"""
+# The name is looked up once, as another table may take it between two statements.
+_DESCRIBE = "SELECT set_config('incsync.table', coalesce({}, 0)::text, true)"
 _RELATION = """
 SELECT c.oid, c.relkind AS kind, n.nspname AS schema, c.relname AS name,
-       format('%%I.%%I', n.nspname, c.relname) AS qualified,
+       format('%I.%I', n.nspname, c.relname) AS qualified,
        pg_has_role(c.relowner, 'USAGE') AS owned, row_security_active(c.oid) AS row_security,
        c.relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid) AS inherited,
        has_any_column_privilege(c.oid, 'SELECT') AS may_read_some,
@@ -27,7 +39,7 @@ SELECT c.oid, c.relkind AS kind, n.nspname AS schema, c.relname AS name,
              AND tgrelid = ANY (c.oid || ARRAY(SELECT relid::oid FROM pg_partition_tree(c.oid)))
        ) AS triggers
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-WHERE c.oid = to_regclass(%(name)s) AND c.relkind IN ('r', 'p', 'v', 'm', 'f')
+WHERE c.oid = {oid} AND c.relkind IN ('r', 'p', 'v', 'm', 'f')
 """
 _COLUMNS = """
 SELECT attname AS name, attnum AS number,
@@ -36,7 +48,7 @@ SELECT attname AS name, attnum AS number,
        CASE WHEN attgenerated <> '' THEN 'never' WHEN attidentity = 'a' THEN 'on insert'
             ELSE 'always' END AS writes,
        col_description(attrelid, attnum) AS remark
-FROM pg_attribute WHERE attrelid = %(oid)s AND attnum > 0 AND NOT attisdropped ORDER BY attnum
+FROM pg_attribute WHERE attrelid = {oid} AND attnum > 0 AND NOT attisdropped ORDER BY attnum
 """
 _UNIQUE_KEYS = """
 SELECT indisprimary AS is_primary,
@@ -44,7 +56,7 @@ SELECT indisprimary AS is_primary,
              JOIN pg_attribute ON attrelid = indrelid AND attnum = number
              WHERE place <= indnkeyatts ORDER BY place) AS columns
 FROM pg_index
-WHERE indrelid = %(oid)s AND indisunique AND indisvalid AND indpred IS NULL AND indexprs IS NULL
+WHERE indrelid = {oid} AND indisunique AND indisvalid AND indpred IS NULL AND indexprs IS NULL
 """
 _TYPES = """
 SELECT t.oid, wanted.modifier, format_type(t.oid, wanted.modifier) AS name,
@@ -53,8 +65,14 @@ SELECT t.oid, wanted.modifier, format_type(t.oid, wanted.modifier) AS name,
        CASE WHEN t.typlen = -1 AND t.typtype = 'b' THEN nullif(t.typelem, 0) END AS element,
        t.typsend::oid <> 0 AND t.typname !~ '^reg' AS sends,
        nullif(t.typnamespace::regnamespace::text, 'pg_catalog') AS schema
-FROM unnest(%(oids)s::oid[], %(modifiers)s::int[]) AS wanted (oid, modifier)
+FROM {} AS wanted (oid, modifier)
 JOIN pg_type t ON t.oid = wanted.oid
+"""
+# Those whose names do not depend on the search path.
+_BUILT_IN_TYPES = f"""(
+SELECT DISTINCT atttypid, atttypmod FROM pg_attribute
+WHERE attrelid = {{oid}} AND attnum > 0 AND atttypid < {FIRST_USER_OID}
+  AND pg_type_is_visible(atttypid))
 """
 _USER_TYPE = """
 SELECT (SELECT quote_ident(extname) FROM pg_depend JOIN pg_extension e ON e.oid = refobjid
@@ -70,25 +88,6 @@ SELECT (SELECT quote_ident(extname) FROM pg_depend JOIN pg_extension e ON e.oid 
                     AND refclassid IN ('pg_proc'::regclass, 'pg_operator'::regclass))) AS checks
 """
 _COPY_SETTING = "SELECT set_config(%(target)s, current_setting(%(source)s), true)"
-_SERVER = """
-SELECT current_setting('TimeZone') AS time_zone, pg_is_in_recovery() AS is_standby,
-       quote_ident(current_database()) AS database,
-       (SELECT oid FROM pg_database WHERE datname = current_database()) AS database_oid,
-       current_setting('server_encoding') || hashtextextended('incsync' COLLATE "C", 0) AS hashing,
-       {cluster} AS cluster,
-       extract(epoch FROM pg_postmaster_start_time())::text AS started
-"""
-
-
-@dataclass(frozen=True)
-class Server:
-    identity: str
-    time_zone: str
-    hash_dialect: str
-    is_standby: bool
-    # Quoted, for a GRANT.
-    database: str
-    started: str
 
 
 @dataclass(frozen=True)
@@ -110,35 +109,50 @@ class Relation:
     triggers: list[str]
 
 
-def describe_server(session: Session) -> Server:
-    return session.remembered("server", lambda: _describe_server(session))
+class Description(NamedTuple):
+    relation: Relation
+    columns: dict[str, Column]
+    primary_key: tuple[str, ...]
+    unique_keys: tuple[frozenset[str], ...]
+    # The first row of each further query.
+    more: list[Any]
 
 
-def _server_query(session: Session) -> str:
-    cluster = "(SELECT system_identifier FROM pg_control_system())"
-    return _SERVER.format(cluster=cluster if session.may_read_control_data else "NULL")
-
-
-def ask_ahead_for_server(session: Session) -> None:
-    if not session.knows("server"):
-        session.ask_ahead(_server_query(session))
-
-
-def ask_ahead_for_keys(session: Session, oid: int) -> None:
-    session.ask_ahead(_UNIQUE_KEYS, oid=oid)
-
-
-def _describe_server(session: Session) -> Server:
-    row = session.row(_server_query(session))
-    identity = f"{row.cluster or session.name}/{row.database_oid}"
-    return Server(identity, row.time_zone, row.hashing, row.is_standby, row.database, row.started)
+def describe(
+    session: Session, name: TableName, *more: sql.Composable, with_guesses: bool = False
+) -> Description | None:
+    """In one trip, unless the table has arrays or types of its own."""
+    queries = [
+        compose(_DESCRIBE, _named(name)),
+        *(compose(query, oid=DESCRIBED) for query in (_RELATION, _COLUMNS, _UNIQUE_KEYS)),
+        compose(_TYPES, compose(_BUILT_IN_TYPES, oid=DESCRIBED)),
+        *more,
+    ]
+    with session.greeting_with(*queries), session.asking_ahead(*queries):
+        _, found, columns, keys, types, *others = map(session.rows, queries)
+    if (relation := _found(session, name, found)) is None:
+        return None
+    _built_in_types(session).update(
+        ((row.oid, row.modifier), _type(session, row))
+        for row in types
+        if not (row.element or row.schema)
+    )
+    described = _columns(session, columns, with_guesses=with_guesses)
+    return Description(relation, described, *_keys(keys), [rows[0] for rows in others])
 
 
 def find_relation(session: Session, name: TableName) -> Relation | None:
-    if name.schema is not None:
+    return _found(session, name, session.rows(compose(_RELATION, oid=_named(name))))
+
+
+def _named(name: TableName) -> sql.Composed:
+    return compose(_NAMED, name=table_identifier(name).as_string(), schema=name.schema)
+
+
+def _found(session: Session, name: TableName, rows: Sequence[Any]) -> Relation | None:
+    if name.schema is not None and not rows:
         session.remembered(("schema", name.schema), partial(_require_usage, session, name.schema))
-    row = session.row(_RELATION, name=table_identifier(name).as_string(session.connection))
-    return Relation(*row) if row else None
+    return Relation(*rows[0]) if rows else None
 
 
 def _require_usage(session: Session, schema: str) -> None:
@@ -164,8 +178,11 @@ def lacking(session: Session, ability: str, privilege: str, otherwise: str = "")
     )
 
 
-def read_columns(session: Session, oid: int, *, with_guesses: bool = False) -> dict[str, Column]:
-    rows = session.rows(_COLUMNS, oid=oid)
+def read_columns(session: Session, oid: int) -> dict[str, Column]:
+    return _columns(session, session.rows(compose(_COLUMNS, oid=oid)), with_guesses=False)
+
+
+def _columns(session: Session, rows: Sequence[Any], *, with_guesses: bool) -> dict[str, Column]:
     types = read_types(session, [(row.type, row.modifier) for row in rows])
     return {
         row.name: Column(
@@ -188,20 +205,27 @@ def guess_remark(type_name: str) -> str:
 
 def read_keys(session: Session, oid: int) -> tuple[tuple[str, ...], tuple[frozenset[str], ...]]:
     """The primary key, and all sets of columns that are unique."""
-    rows = session.rows(_UNIQUE_KEYS, oid=oid)
+    return _keys(session.rows(compose(_UNIQUE_KEYS, oid=oid)))
+
+
+def _keys(rows: Sequence[Any]) -> tuple[tuple[str, ...], tuple[frozenset[str], ...]]:
     primary = next((tuple(row.columns) for row in rows if row.is_primary), ())
     return primary, tuple(frozenset(row.columns) for row in rows)
 
 
 def read_types(session: Session, wanted: list[tuple[int, int]]) -> list[ColumnType]:
     """Describes each pair of a type's OID and its modifier."""
-    built_in: dict[tuple[int, int], ColumnType] = session.remembered("built-in types", dict)
+    built_in = _built_in_types(session)
     described = dict(built_in)
     if unknown := [pair for pair in wanted if pair not in built_in]:
         with _qualifying_names(session):
             described |= zip(unknown, _types(session, unknown), strict=True)
         built_in |= {pair: described[pair] for pair in unknown if pair[0] < FIRST_USER_OID}
     return [described[pair] for pair in wanted]
+
+
+def _built_in_types(session: Session) -> dict[tuple[int, int], ColumnType]:
+    return session.remembered("built-in types", dict)
 
 
 @contextmanager
@@ -217,7 +241,7 @@ def _qualifying_names(session: Session) -> Iterator[None]:
 def _types(session: Session, wanted: Iterable[tuple[int, int]]) -> list[ColumnType]:
     wanted = list(wanted)
     oids, modifiers = map(list, zip(*set(wanted), strict=True)) if wanted else ([], [])
-    rows = session.rows(_TYPES, oids=oids, modifiers=modifiers)
+    rows = session.rows(compose(_TYPES, compose("unnest({}::oid[], {}::int[])", oids, modifiers)))
     described = {(row.oid, row.modifier): _type(session, row) for row in rows}
     return [described[pair] for pair in wanted]
 
@@ -256,7 +280,7 @@ def _type(session: Session, row: Any) -> ColumnType:
         labels = tuple(extras.labels)
         return ColumnType(**common, family=Family.OTHER, labels=labels, definition=definition)
     if row.kind == "c":
-        members = session.rows(_COLUMNS, oid=row.relation)
+        members = session.rows(compose(_COLUMNS, oid=row.relation))
         parts = tuple(_types(session, [(member.type, member.modifier) for member in members]))
         body = ", ".join(
             f"{table_identifier(TableName(None, member.name)).as_string()} {part.name}"

@@ -11,7 +11,8 @@ from incsync_assets.config.values import TableName
 from incsync_assets.connectors.postgres.fingerprints import fingerprints_of
 from incsync_assets.connectors.postgres.fragments import compose
 from incsync_assets.connectors.postgres.log.tables import loggable_tables
-from incsync_assets.connectors.postgres.session import Purpose, Session
+from incsync_assets.connectors.postgres.login import Purpose
+from incsync_assets.connectors.postgres.session import Session
 from incsync_assets.connectors.postgres.source import discovery
 from incsync_assets.connectors.postgres.source.source import PostgresSource
 from incsync_assets.connectors.postgres.source.survey import Survey, snapshots_of
@@ -141,7 +142,9 @@ class PostgresConnector(
         session = self._session("writer")
         keeps_rows = sync.deletes == "soft" or sync.write == "scd2"
         deletes_rows = bool(sync.owns_its_table or sync.row_kind) and not keeps_rows
-        return PostgresTarget(session, sync.target_table, deletes_rows=deletes_rows)
+        return PostgresTarget(
+            session, sync.target_table, deletes_rows=deletes_rows, is_alone=not sync.mirror
+        )
 
     def rollup_table(self, rollup: Rollup) -> PostgresRollupTable:
         return PostgresRollupTable(self._session("writer"), rollup.table)

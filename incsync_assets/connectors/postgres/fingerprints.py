@@ -5,7 +5,6 @@ from collections.abc import Collection
 from psycopg import sql
 
 from incsync_assets.config.values import TableName
-from incsync_assets.connectors.postgres import catalog
 from incsync_assets.connectors.postgres.fragments import compose, table_identifier
 from incsync_assets.connectors.postgres.session import Session
 from incsync_assets.contract.many_tables import fingerprint
@@ -47,13 +46,13 @@ def fingerprints_of(session: Session, tables: Collection[TableName]) -> dict[Tab
 
 
 def _of_some(session: Session, tables: list[TableName]) -> dict[TableName, str]:
-    server = catalog.describe_server(session)
+    server = session.server
     names = [table_identifier(table).as_string() for table in tables]
     shapes = {row.n: row for row in session.rows(_SHAPES, names=names)}
     if not shapes:
         return {}
     # A run may have set another zone, and no worker should start for a small table.
-    session.execute("SET LOCAL TimeZone = 'UTC'; SET LOCAL enable_parallel_append = off")
+    session.defer("SET LOCAL TimeZone = 'UTC'; SET LOCAL enable_parallel_append = off")
     queries = (compose(_ROWS, n=n, table=sql.SQL(row.name)) for n, row in shapes.items())
     return {
         tables[n - 1]: fingerprint(server.identity, server.time_zone, shapes[n].shape, rows)

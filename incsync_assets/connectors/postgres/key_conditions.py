@@ -7,11 +7,14 @@ from psycopg import sql
 from incsync_assets.connectors.postgres.casts import cast
 from incsync_assets.connectors.postgres.comparable_values import Side, column_on, key_text
 from incsync_assets.connectors.postgres.fragments import all_of, any_of, compose, listed
+from incsync_assets.connectors.postgres.session import Session
 from incsync_assets.contract.layout import Layout
-from incsync_assets.contract.schema import Key
+from incsync_assets.contract.schema import Column, Key
+from incsync_assets.contract.types import Family
 
 
 def has_key_among(
+    session: Session,
     layout: Layout,
     side: Side,
     keys: Collection[Key],
@@ -19,12 +22,27 @@ def has_key_among(
     own_keys: bool = False,
     as_text: bool = False,
 ) -> sql.Composable:
+    column = None if as_text else integer_key(session, layout, side)
+    fits = column and (own_keys or side == "source" or column.type.holds(layout.key[0].source.type))
+    if column and fits and (None,) not in keys:
+        numbers = "{" + ",".join([str(text) for (text,) in keys]) + "}"
+        array = cast(numbers, f"{column.type.base.bare}[]")
+        return compose("{} = ANY ({})", sql.Identifier(column.name), array)
     by_nulls: dict[tuple[bool, ...], list[Key]] = {}
     for key in keys:
         by_nulls.setdefault(tuple(text is None for text in key), []).append(key)
     return any_of(
         *(_among_alike(layout, side, alike, own_keys, as_text) for alike in by_nulls.values())
     )
+
+
+def integer_key(session: Session, layout: Layout, side: Side) -> Column | None:
+    """Where the server can look for many keys in one scan, as it can since version 14."""
+    if len(layout.key) != 1 or session.connection.info.server_version < 140_000:
+        return None
+    [field] = layout.key
+    is_integer = {field.source.type.family, field.target.type.family} == {Family.INTEGER}
+    return column_on(side, field) if is_integer else None
 
 
 def _among_alike(

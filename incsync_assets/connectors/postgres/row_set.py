@@ -74,17 +74,19 @@ class SqlRows:
         return bool(self.session.value(compose("SELECT EXISTS ({})", self.select())))
 
     def only(self, keys: Collection[Key]) -> Self:
-        return self.where(has_key_among(self.layout, self.side, keys))
+        return self.where(has_key_among(self.session, self.layout, self.side, keys))
 
     def only_own(self, keys: Collection[Key]) -> Self:
         """For keys that were read from these very rows, and so are known to fit their columns."""
-        return self.where(has_key_among(self.layout, self.side, keys, own_keys=True))
+        return self.where(has_key_among(self.session, self.layout, self.side, keys, own_keys=True))
 
     def without(self, keys: Collection[Key]) -> Self:
         # The key of a row that another kind of source could not give may be any text.
         as_text = self.side == "target" and self.layout.pulls_rows
         return (
-            self.where(unless(has_key_among(self.layout, self.side, keys, as_text=as_text)))
+            self.where(
+                unless(has_key_among(self.session, self.layout, self.side, keys, as_text=as_text))
+            )
             if keys
             else self
         )

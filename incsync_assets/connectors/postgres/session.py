@@ -4,50 +4,26 @@ Nothing is set beyond a transaction and nothing is prepared, so a pooler in tran
 """
 
 import itertools
-import os
-import socket
-import time
-from collections import namedtuple
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import timedelta
-from functools import lru_cache
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import psycopg
 from psycopg import pq, sql
-from psycopg.abc import RV, PQGen
-from psycopg.rows import RowMaker, no_result
 
 from incsync_assets.config.models import Connection, Timeouts
 from incsync_assets.connectors.postgres.address import parameters_of
 from incsync_assets.connectors.postgres.batch import Answer, Batch
-from incsync_assets.connectors.postgres.failures import connection_failure, query_failure
+from incsync_assets.connectors.postgres.failures import query_failure
+from incsync_assets.connectors.postgres.login import Purpose, Server, greet, local_settings, log_in
 from incsync_assets.errors import Failed, Refused
 
 T = TypeVar("T")
 Query = str | sql.Composable
-Purpose = Literal["reader", "writer", "lock", "log", "stream"]
 
-OLDEST_SERVER = 13
-# Sessions with these names never write, so they never hold a floor.
-HARMLESS_APPLICATIONS = "^incsync (reader|lock|log|stream) "
-_GREETING = "SELECT version(), has_function_privilege('pg_control_system()', 'EXECUTE')"
 _FETCH_ROWS = 10_000
 _GRACE = timedelta(seconds=5)
-# A host that vanishes without closing the connection is noticed within a minute.
-_KEEPALIVES = {"keepalives_idle": "30", "keepalives_interval": "10", "keepalives_count": "3"}
-# The server must notice too, or it would keep a vanished run's locks for two hours.
-_SERVER_KEEPALIVES = {f"tcp_{name}": value for name, value in _KEEPALIVES.items()}
-# Both sides must spell a value the same way, whatever their own defaults are.
-_SETTINGS = {
-    "DateStyle": "ISO",
-    "IntervalStyle": "postgres",
-    "extra_float_digits": "3",
-    "bytea_output": "hex",
-    "standard_conforming_strings": "on",
-    "jit": "off",
-}
 
 
 class ResultColumn(NamedTuple):
@@ -59,42 +35,6 @@ class ResultColumn(NamedTuple):
     number: int
 
 
-@lru_cache(maxsize=256)
-def _row_class(names: tuple[bytes | None, ...]) -> Any:
-    # Unlike psycopg's own, this accepts repeated names and users' odd ones.
-    return namedtuple("Row", [(name or b"").decode() for name in names], rename=True)
-
-
-def _named_rows(cursor: psycopg.Cursor[Any]) -> RowMaker[Any]:
-    # Not by `description`, which looks up the type of every column.
-    if (result := cursor.pgresult) is None or result.status != pq.ExecStatus.TUPLES_OK:
-        return no_result
-    make: RowMaker[Any] = _row_class(tuple(map(result.fname, range(result.nfields))))._make
-    return make
-
-
-class _ImpatientConnection(psycopg.Connection[Any]):
-    """Gives up on a server that is too stuck to enforce its own statement timeout."""
-
-    patience = float("inf")
-
-    def wait(self, gen: PQGen[RV], *args: Any, **kwargs: Any) -> RV:
-        return super().wait(self._before_deadline(gen), *args, **kwargs)
-
-    def _before_deadline(self, steps: PQGen[RV]) -> PQGen[RV]:
-        deadline = time.monotonic() + self.patience
-        try:
-            wanted = next(steps)
-            while True:
-                ready = yield wanted
-                if not ready and time.monotonic() > deadline:
-                    raise psycopg.OperationalError("the server stopped answering")
-                wanted = steps.send(ready)
-        except StopIteration as finished:
-            result: RV = finished.value
-            return result
-
-
 class Session:
     def __init__(self, connection: Connection, timeouts: Timeouts, purpose: Purpose) -> None:
         self.name = connection.name
@@ -102,24 +42,35 @@ class Session:
         self._parameters = parameters_of(connection)
         self._timeouts = timeouts
         self._purpose = purpose
-        self._connection: _ImpatientConnection | None = None
+        self._connection: psycopg.Connection[Any] | None = None
+        self._server: Server | None = None
         self._settings = ""
         self._remembered: dict[object, Any] = {}
         self._depth = 0
         self._writes = purpose not in ("reader", "lock")
         self._batch, self._begin = Batch(), ""
-        self.may_read_control_data = False
+        self._ahead: Sequence[Query] = ()
         self._aborted = False
         self._cursor_numbers = itertools.count()
 
     @property
     def connection(self) -> psycopg.Connection[Any]:
+        return self._connected()
+
+    def _connected(self, passengers: Sequence[Query] = ()) -> psycopg.Connection[Any]:
         if self._aborted:
             raise Failed("the run was cancelled.")
         # Inside a transaction, a closed connection must fail rather than be replaced.
         if self._connection is None or (self._connection.closed and not self._depth):
-            self._connection = self._connect()
+            return self._connect(passengers)
         return self._connection
+
+    @property
+    def server(self) -> Server:
+        _ = self.connection
+        if self._server is None:
+            raise AssertionError("a session for locks asks nothing of its server")
+        return self._server
 
     @property
     def role(self) -> str:
@@ -134,60 +85,50 @@ class Session:
         answer: T = self._remembered[question]
         return answer
 
-    def knows(self, question: object) -> bool:
-        _ = self.connection
-        return question in self._remembered
-
-    def _connect(self) -> _ImpatientConnection:
-        timeout = {"connect_timeout": str(round(self._timeouts.connect.total_seconds()))}
-        name = f"incsync {self._purpose} {os.getpid()}@{socket.gethostname()}"
-        parameters: dict[str, Any] = {
-            **_KEEPALIVES,
-            **timeout,
-            "application_name": name,
-            **self._parameters,
-            "client_encoding": "UTF8",
-            **({"replication": "database"} if self._purpose == "stream" else {}),
-        }
+    def _connect(self, passengers: Sequence[Query]) -> psycopg.Connection[Any]:
+        timeouts, purpose = self._timeouts, self._purpose
+        self._connection = connection = log_in(self.name, self._parameters, timeouts, purpose)
+        version, self._remembered = connection.info.server_version, {}
+        self._settings = local_settings(timeouts, purpose, version, None)
+        if purpose == "lock":
+            return connection
         try:
-            connection = _ImpatientConnection.connect(
-                autocommit=True, prepare_threshold=None, **parameters
-            )
-        except psycopg.Error as error:
-            raise connection_failure(self.name, self._parameters, error) from None
-        self._connection, self._remembered = connection, {}
-        if connection.info.server_version < OLDEST_SERVER * 10_000:
-            connection.close()
-            raise Refused(f"'{self.name}' is older than PostgreSQL {OLDEST_SERVER}. Upgrade it.")
-        connection.patience = float(parameters["connect_timeout"]) or self.patience
-        with self.translating():
-            [(build, self.may_read_control_data)] = connection.execute(_GREETING)
+            texts = [self._text(query, {}) for query in passengers]
+            reads = purpose in ("reader", "log")
+            self._server = greet(self.name, self._ask, texts, wants_timeline=reads)
+        except BaseException:
+            self.close()
+            raise
         connection.patience = self.patience
-        self._settings = self._local_settings(connection.info.server_version, build)
+        self._settings = local_settings(timeouts, purpose, version, self._server)
         return connection
 
-    def _local_settings(self, version: int, build: str) -> str:
-        def milliseconds(duration: timedelta) -> str:
-            return str(min(max(1, round(duration.total_seconds() * 1000)), 2**31 - 1))
+    def _ask(self, query: str, *ahead: str) -> Any:
+        """Statements that travel together are a transaction, which an error ends by itself."""
+        begin = f"SET TRANSACTION ISOLATION LEVEL READ COMMITTED{self._settings}"
+        answer = self._batch.answers.pop(query, None) or self._send(f"{begin}; {query}", ahead)
+        return answer.rows[0]
 
-        statement = milliseconds(self._timeouts.statement)
-        settings = {
-            **_SETTINGS,
-            **_SERVER_KEEPALIVES,
-            "lock_timeout": milliseconds(self._timeouts.lock),
-            "statement_timeout": statement,
-            "idle_in_transaction_session_timeout": "0" if self._purpose == "lock" else statement,
-        }
-        if self._purpose != "reader":
-            # No keepalive is sent while an answer is unacknowledged. This also ends a client that
-            # stops reading for as long, as a reader does while it waits for a slow target.
-            settings["tcp_user_timeout"] = "60000"
-        if version >= 170_000:
-            settings["transaction_timeout"] = "0"
-        if version >= 140_000 and ("linux" in build or "darwin" in build):
-            # The server then ends our query soon after a kill -9.
-            settings["client_connection_check_interval"] = "1000"
-        return "".join(f"; SET LOCAL {name} = '{value}'" for name, value in settings.items())
+    @contextmanager
+    def greeting_with(self, *queries: Query) -> Iterator[None]:
+        """Quick reads that the block may ask for. They go with a new connection's first trip."""
+        try:
+            self._connected(queries)
+            yield
+        finally:
+            self._batch.answers = {}
+
+    @contextmanager
+    def asking_ahead(self, *queries: Query) -> Iterator[None]:
+        """They run right after the block's first statement, and in its transaction.
+
+        The block is given those answers when it asks for them.
+        """
+        self._ahead = queries
+        try:
+            yield
+        finally:
+            self._ahead, self._batch.answers = (), {}
 
     def command(self, statement: Query) -> None:
         """Outside a transaction, and with settings that last. Not for use through a pooler."""
@@ -285,13 +226,11 @@ class Session:
             text = query if isinstance(query, str) else query.as_string(self.connection)
             return psycopg.ClientCursor(self.connection).mogrify(text, values) if values else text
 
-    def _send(self, text: str, after: str | None = None) -> Answer:
+    def _send(self, text: str, ahead: Sequence[str] = (), after: str | None = None) -> Answer:
         begins = self._begin in self._batch.before
         with self.translating():
             try:
-                return self._batch.answer(
-                    self.connection.cursor(row_factory=_named_rows), text, after
-                )
+                return self._batch.answer(self.connection, text, ahead, after)
             except psycopg.errors.SyntaxError:
                 # Nothing of it has run. What follows must still be inside a transaction.
                 if begins and not self._has_begun():
@@ -302,11 +241,6 @@ class Session:
         """Inside a transaction, it goes with the next statement. Any error comes with that, too."""
         with self.transaction():
             self._batch.before.append(self._text(statement, values))
-
-    def ask_ahead(self, query: Query, **values: object) -> None:
-        """Inside a transaction, it runs right after the next statement, and its answer is kept."""
-        if self._depth:
-            self._batch.ahead.append(self._text(query, values))
 
     def flush(self) -> None:
         """Before the connection is used directly."""
@@ -319,9 +253,13 @@ class Session:
 
     def execute(self, query: Query, **values: object) -> Answer:
         """`values` fill %(name)s. A composed query takes none: its names may hold a '%'."""
+        text = self._text(query, values)
+        if answer := self._batch.answers.pop(text, None):
+            return answer
+        ahead, self._ahead = [self._text(each, {}) for each in self._ahead], ()
         ending = None if self._depth else "COMMIT"
         with self.transaction():
-            return self._send(self._text(query, values), ending)
+            return self._send(text, ahead, ending)
 
     def rows(self, query: Query, **values: object) -> list[Any]:
         return self.execute(query, **values).rows
@@ -333,9 +271,9 @@ class Session:
         row = self.row(query, **values)
         return None if row is None else row[0]
 
-    def result_columns(self, query: sql.Composable) -> list[ResultColumn]:
-        """Also locks all that the query reads."""
-        result = self.execute(sql.SQL("{} LIMIT 0").format(query)).result
+    def result_columns(self, query: Query) -> list[ResultColumn]:
+        """Also locks all that the query reads, even with LIMIT 0."""
+        result = self.execute(query).result
         return (
             [
                 ResultColumn(

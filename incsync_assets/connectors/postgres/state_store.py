@@ -6,10 +6,12 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from datetime import timedelta
 
+from psycopg import sql
 from psycopg.types.json import Jsonb
 
 from incsync_assets.config.models import Sync
 from incsync_assets.config.values import Keep
+from incsync_assets.connectors.postgres.fragments import compose
 from incsync_assets.connectors.postgres.session import Session
 from incsync_assets.connectors.postgres.state_tables import StateTables
 from incsync_assets.contract.reports import RunReport
@@ -25,6 +27,12 @@ WHERE locktype = 'advisory' AND granted AND objsubid = 1
   AND (classid::bigint << 32 | objid::bigint) = {_LOCK_ID}
   AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
 """
+_STATE = """
+SELECT version, state::text,
+       EXISTS (SELECT FROM incsync.quarantine WHERE checkpoint_key = {key}) AS has_quarantine
+FROM (SELECT) one
+LEFT JOIN (SELECT * FROM incsync.checkpoints WHERE checkpoint_key = {key} {lock}) own ON true
+"""
 # Ends the key of a checkpoint that was reset.
 RESET = " (reset)"
 
@@ -36,6 +44,8 @@ class PostgresStateStore:
         self._lock_session = lock_session
         self._sync = sync.name
         self._key, self._lock_key = sync.checkpoint_key, sync.lock_key
+        # As of the last `load`. Whoever sets a row aside also gives the state a new version.
+        self._quarantine_is_empty = False
 
     @contextmanager
     def lock(self) -> Iterator[None]:
@@ -71,14 +81,12 @@ class PostgresStateStore:
         return self._session.transaction()
 
     def load(self, *, for_update: bool = False) -> State | None:
-        if not self._tables.exists():
-            return None
-        row = self._session.row(
-            "SELECT version, state::text FROM incsync.checkpoints WHERE checkpoint_key = %(key)s"
-            + (" FOR UPDATE" if for_update else ""),
-            key=self._key,
+        lock = sql.SQL("FOR UPDATE" if for_update else "")
+        row = self._tables.row(compose(_STATE, key=self._key, lock=lock))
+        self._quarantine_is_empty = bool(row) and not (for_update or row.has_quarantine)
+        return (
+            replace(State.from_json(row.state), version=row.version) if row and row.state else None
         )
-        return replace(State.from_json(row.state), version=row.version) if row else None
 
     def save(self, state: State) -> State:
         saved = replace(state, version=uuid.uuid4().hex)
@@ -152,6 +160,9 @@ class PostgresStateStore:
         )
 
     def quarantined(self) -> list[RejectedRow]:
+        was_empty, self._quarantine_is_empty = self._quarantine_is_empty, False
+        if was_empty:
+            return []
         query = (
             "SELECT since, details::text FROM incsync.quarantine WHERE checkpoint_key = %(key)s "
             "ORDER BY since, key"
@@ -160,6 +171,7 @@ class PostgresStateStore:
         return [replace(RejectedRow.from_json(details), since=since) for since, details in rows]
 
     def quarantine(self, rows: Collection[RejectedRow], released: Collection[Key] = ()) -> None:
+        self._quarantine_is_empty = False
         if released:
             self._session.execute(
                 "DELETE FROM incsync.quarantine WHERE checkpoint_key = %(key)s "

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
+from psycopg import sql
+
 from incsync_assets.connectors.postgres import catalog
 from incsync_assets.connectors.postgres.session import Session
 from incsync_assets.connectors.postgres.target.ddl import lock_out_other_ddl
@@ -42,7 +44,7 @@ SELECT n.oid IS NOT NULL AS has_schema, c.oid IS NOT NULL AS has_tables,
 FROM (SELECT) one LEFT JOIN pg_namespace n ON nspname = 'incsync'
 LEFT JOIN pg_class c ON relnamespace = n.oid AND relname = 'checkpoints'
 """
-
+_FORMAT = "SELECT max(version) FROM incsync.format"
 
 _OR_ELSEWHERE = " Grant the privilege, or name another connection under 'state:'."
 
@@ -68,7 +70,7 @@ class StateTables:
             return False
         if not (access.may_use and access.may_read):
             raise self._lacking_on_tables()
-        version = session.value("SELECT max(version) FROM incsync.format")
+        version = session.value(_FORMAT)
         if version not in range(1, FORMAT_VERSION + 1):
             raise Refused(
                 f"the state in '{session.name}' has format version {version}, and this incsync "
@@ -76,6 +78,11 @@ class StateTables:
             )
         self._format = version
         return True
+
+    def row(self, query: sql.Composable) -> Any:
+        """None if the tables do not exist."""
+        with self.session.greeting_with(_ACCESS, _FORMAT, query):
+            return self.session.row(query) if self.exists() else None
 
     def _lacking_on_tables(self) -> Refused:
         return catalog.lacking(

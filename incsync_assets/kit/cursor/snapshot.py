@@ -150,16 +150,20 @@ class CursorSnapshot(Snapshot, Splits, PicksWinners, HasStart, Scans, Generic[S,
         held_back = ["source.upper_bound_query returned NULL, so the rows wait for a later run."]
         return held_back * is_held_back + self._future_rows()
 
-    def _future_rows(self) -> list[str]:
-        sql, cursor, layout = self._sql, self.selection.cursor, self.selection.layout
+    def _future_query(self) -> S | None:
+        sql, cursor = self._sql, self.selection.cursor
         if cursor is None or cursor.type.family not in TIMES:
-            return []
+            return None
         name, soon = sql.name(cursor), sql.clock(cursor, _FUTURE_TOLERANCE)
         rows = self.selection.rows(soon).where(sql.compose("{} > {}", name, soon))
-        columns = [cursor, *(field.source for field in layout.key)]
+        columns = [cursor, *(field.source for field in self.selection.layout.key)]
         texts = rows.select(*(sql.text(sql.name(column), column) for column in columns))
+        return sql.compose("{} ORDER BY r.{} DESC LIMIT 3", texts, name)
+
+    def _future_rows(self) -> list[str]:
+        layout, query = self.selection.layout, self._future_query()
         return [
-            f"The row {spell(layout.describe_key(tuple(key)))} has {cursor.name} {stamp}, ahead of "
-            "the source's clock. It is synced, and the checkpoint stays behind it."
-            for stamp, *key in sql.texts(sql.compose("{} ORDER BY r.{} DESC LIMIT 3", texts, name))
+            f"The row {spell(layout.describe_key(tuple(key)))} has {layout.order[0].name} {stamp}, "
+            "ahead of the source's clock. It is synced, and the checkpoint stays behind it."
+            for stamp, *key in (() if query is None else self._sql.texts(query))
         ]

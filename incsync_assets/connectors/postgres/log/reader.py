@@ -10,14 +10,13 @@ from typing import Any, NamedTuple
 from pydantic import ByteSize
 
 from incsync_assets.config.models import Connection, Sync, Timeouts
-from incsync_assets.connectors.postgres import catalog
 from incsync_assets.connectors.postgres.log.pgoutput import KeyNotLogged, Relation
 from incsync_assets.connectors.postgres.log.setup import Setup
 from incsync_assets.connectors.postgres.log.stream import Stream, spelled_lsn
 from incsync_assets.connectors.postgres.log.tables import LoggableTable, loggable_tables
+from incsync_assets.connectors.postgres.login import TIMELINE
 from incsync_assets.connectors.postgres.scheme import WAL_HELD
 from incsync_assets.connectors.postgres.session import Session
-from incsync_assets.connectors.postgres.source.position import read_timeline
 from incsync_assets.contract.log import Doubt, LoggedTable
 from incsync_assets.contract.many_tables import fingerprint
 from incsync_assets.contract.reports import Check, Finding
@@ -80,8 +79,9 @@ class WalReader(LogReader[Decoding]):
         self, tables: Sequence[LoggedTable]
     ) -> list[tuple[Found[Decoding], LoggableTable | None]]:
         with self._session.transaction():
-            server, state = catalog.describe_server(self._session), self._setup.state()
-            history = server.identity, server.started, read_timeline(self._session)
+            server, state = self._session.server, self._setup.state()
+            timeline = self._session.value(TIMELINE) if server.tells_timeline else None
+            history = server.identity, server.started, timeline
             described = self._tables([table.sync for table in tables])
         self._state, self._ended_below = state, self._ended_below or state.xmin
         is_readable = state.is_slot_sound and state.publishes_all

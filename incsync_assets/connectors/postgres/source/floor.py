@@ -2,16 +2,17 @@
 
 from dataclasses import field, replace
 
-from incsync_assets.connectors.postgres.session import HARMLESS_APPLICATIONS, Session
+from incsync_assets.connectors.postgres.login import HARMLESS_APPLICATIONS
+from incsync_assets.connectors.postgres.session import Session
 from incsync_assets.contract.records import Record
 from incsync_assets.contract.schema import Value
 
 # Any role sees these columns. Autovacuum has no user, and writes no rows.
-_OPEN = """
+_OPEN = f"""
 SELECT l.virtualxid, l.pid FROM pg_locks l JOIN pg_stat_activity a USING (pid)
 WHERE l.locktype = 'virtualxid' AND l.virtualxid = l.virtualtransaction AND l.granted
   AND a.datname = current_database() AND a.usesysid IS NOT NULL AND l.pid <> pg_backend_pid()
-  AND coalesce(a.application_name, '') !~ %(harmless)s
+  AND coalesce(a.application_name, '') !~ '{HARMLESS_APPLICATIONS}'
 """
 _PREPARED = (
     "SELECT transaction::text, gid FROM pg_prepared_xacts WHERE database = current_database()"
@@ -64,10 +65,9 @@ class Candidate(Record):
     waits_for: Transactions
 
 
-def ask_ahead_for_transactions(session: Session) -> None:
-    """They are listed after the next statement, which must be the one for the cursor's value."""
-    session.ask_ahead(_OPEN, harmless=HARMLESS_APPLICATIONS)
-    session.ask_ahead(_PREPARED)
+def queries_for_transactions(*, is_standby: bool) -> list[str]:
+    """Those that `list_transactions` asks, in its order."""
+    return [XID_RANGE] if is_standby else [_OPEN, _PREPARED]
 
 
 def list_transactions(session: Session, *, is_standby: bool) -> Transactions:
@@ -75,5 +75,5 @@ def list_transactions(session: Session, *, is_standby: bool) -> Transactions:
         xmin, xmax = session.row(XID_RANGE)
         return Transactions(primary=(xmin, xmax) if xmin < xmax else None)
     # In this order, so that one that is prepared in between is on the second list.
-    running = dict(session.rows(_OPEN, harmless=HARMLESS_APPLICATIONS))
+    running = dict(session.rows(_OPEN))
     return Transactions(open=running, prepared=dict(session.rows(_PREPARED)))

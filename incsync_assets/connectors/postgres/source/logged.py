@@ -8,12 +8,11 @@ from psycopg import sql
 from incsync_assets.connectors.postgres.casts import cast
 from incsync_assets.connectors.postgres.comparable_values import key_text
 from incsync_assets.connectors.postgres.fragments import compose, listed
-from incsync_assets.connectors.postgres.key_conditions import has_key_among
+from incsync_assets.connectors.postgres.key_conditions import has_key_among, integer_key
 from incsync_assets.connectors.postgres.row_set import SqlRows
 from incsync_assets.connectors.postgres.source.position import restructured
 from incsync_assets.contract.layout import Field, Layout
-from incsync_assets.contract.schema import Column, Key
-from incsync_assets.contract.types import Family
+from incsync_assets.contract.schema import Key
 from incsync_assets.kit.log.backlog import BATCH_KEYS
 from incsync_assets.kit.log.snapshot import LogSnapshot
 
@@ -38,30 +37,22 @@ class WalSnapshot(LogSnapshot[sql.Composable, SqlRows]):
         return None
 
     @cached_property
-    def _integer_key(self) -> Column | None:
-        """Where the server can look for many at once in one scan, as it can since version 14."""
-        selection = self.plain.selection
-        first, *others = (field.source for field in selection.layout.key)
-        is_integer = not (others or first.derivation) and first.type.family is Family.INTEGER
-        is_able = selection.session.connection.info.server_version >= 140_000
-        return first if is_integer and is_able and not first.nullable else None
+    def _stored_key(self) -> Layout:
+        """The log names a row by its columns as they are stored."""
+        stored = (field.source.underlying for field in self.plain.selection.layout.key)
+        return Layout((), tuple(Field(column, column) for column in stored if column))
 
     @property
     def _keys_in_a_batch(self) -> int:
         # Either side may scan its table for each batch.
-        return _INTEGERS_IN_A_BATCH if self._integer_key else BATCH_KEYS
+        selection = self.plain.selection
+        is_quick = integer_key(selection.session, selection.layout, "source")
+        return _INTEGERS_IN_A_BATCH if is_quick else BATCH_KEYS
 
     def _rows_with(self, logged: list[Key]) -> SqlRows:
         selection = self.plain.selection
-        if column := self._integer_key:
-            numbers = "{" + ",".join([text or "NULL" for (text,) in logged]) + "}"
-            array = cast(numbers, f"{column.type.base.bare}[]")
-            return selection.rows_where(
-                compose("{} = ANY ({})", sql.Identifier(column.name), array)
-            )
-        stored = (field.source.underlying for field in selection.layout.key)
-        own = Layout((), tuple(Field(column, column) for column in stored if column))
-        return selection.rows_where(has_key_among(own, "source", logged))
+        has_key = has_key_among(selection.session, self._stored_key, "source", logged)
+        return selection.rows_where(has_key)
 
     def _keys_for(self, logged: list[Key]) -> list[Key]:
         selection, key = self.plain.selection, self.plain.selection.layout.key

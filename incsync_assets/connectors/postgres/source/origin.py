@@ -37,29 +37,32 @@ FROM pg_class WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND oid >= 16384 LIMIT 
 
 
 class Origin(SqlOrigin[sql.Composable]):
-    """Describes the source when it is created, inside a transaction."""
+    """Describes the source when it is created."""
 
     def __init__(self, session: Session, sync: Sync) -> None:
         self._session, config = session, SqlSourceConfig.of(sync)
         super().__init__(PostgresDialect(session), config)
-        catalog.ask_ahead_for_server(session)
-        self.relation = self._find(config.table) if config.table else None
-        self.server = catalog.describe_server(session)
+        found = self._find(config.table) if config.table else None
+        self.relation = found.relation if found else None
+        self.server = session.server
         # Own SQL, with values for its parameters with which it was found to run.
         self._runnable: sql.Composable | None = None
+        with session.transaction():
+            self._describe(found, has_key=bool(sync.key))
+            self.why_no_xmin = self._why_no_xmin()
+
+    def _describe(self, found: catalog.Description | None, *, has_key: bool) -> None:
         columns: dict[str, Column] = {}
         primary_key: tuple[str, ...] = ()
         unique_keys: tuple[frozenset[str], ...] = ()
-        if self.relation:
-            self.qualified = sql.Identifier(self.relation.schema, self.relation.name)
-            catalog.ask_ahead_for_keys(session, self.relation.oid)
-            columns = catalog.read_columns(session, self.relation.oid)
-            primary_key, unique_keys = catalog.read_keys(session, self.relation.oid)
+        if found:
+            relation, columns, primary_key, unique_keys, _ = found
+            self.qualified = sql.Identifier(relation.schema, relation.name)
             # Beside another key it only breaks ties, and is no reason to need a further grant.
-            if sync.key and not self._may_read(self.relation, primary_key):
+            if has_key and not (relation.may_read_all or self._may_read(relation, primary_key)):
                 primary_key = ()
         elif self.query:
-            self._runnable, columns = describe_query(session, self.query)
+            self._runnable, columns = describe_query(self._session, self.query)
         self.reading = self._reading()
         self.table = SourceTable(
             name=self.relation.qualified if self.relation else "source.query",
@@ -75,7 +78,6 @@ class Origin(SqlOrigin[sql.Composable]):
             triggers=frozenset(self.relation.triggers if self.relation else ()),
             reach=" ".join(self.reading.schemas) if self.reading and self.query else "",
         )
-        self.why_no_xmin = self._why_no_xmin()
 
     @property
     def words(self) -> set[str]:
@@ -165,12 +167,12 @@ class Origin(SqlOrigin[sql.Composable]):
         )
         return len(immutable) == len(functions)
 
-    def _find(self, text: str) -> catalog.Relation:
+    def _find(self, text: str) -> catalog.Description:
         for name in dict.fromkeys([TableName.parse(text), TableName(None, text)]):
-            if relation := catalog.find_relation(self._session, name):
-                if not relation.may_read_some:
-                    raise self.unreadable(relation)
-                return relation
+            if found := catalog.describe(self._session, name):
+                if not found.relation.may_read_some:
+                    raise self.unreadable(found.relation)
+                return found
         tables = [name for (name,) in self._session.rows(_READABLE_TABLES)]
         advice = did_you_mean(text, tables)
         raise Refused(

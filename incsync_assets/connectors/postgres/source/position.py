@@ -9,10 +9,9 @@ from incsync_assets.connectors.postgres.session import Session
 from incsync_assets.connectors.postgres.source.floor import Candidate
 from incsync_assets.connectors.postgres.source.shape import LOCKED_RELATIONS, Facts
 from incsync_assets.contract.records import Record
-from incsync_assets.errors import IncsyncError, Transient
 from incsync_assets.kit.cursor.position import CursorPosition
 
-_HELD = f"""
+STORAGE = f"""
 SELECT c.oid, c.relkind AS kind,
        concat(pg_relation_filenode(c.oid),
               CASE WHEN c.relkind = 'v' THEN hashtext(pg_get_viewdef(c.oid)) END) AS file,
@@ -20,10 +19,10 @@ SELECT c.oid, c.relkind AS kind,
 FROM ({LOCKED_RELATIONS}) c
 """
 _SIZE = "SELECT pg_relation_size(%(oid)s::oid)"
-_WITHHELD = "the WAL functions are withheld, as managed services may do"
-_TIMELINE = """
-SELECT CASE WHEN NOT pg_is_in_recovery()
-            THEN ('x' || left(pg_walfile_name(pg_current_wal_lsn()), 8))::bit(32)::int END
+_DELETIONS = f"""
+SELECT coalesce(sum(pg_stat_get_tuples_deleted(oid)
+                    + CASE WHEN {{}} THEN pg_stat_get_tuples_updated(oid) ELSE 0 END), 0)
+FROM ({LOCKED_RELATIONS}) c
 """
 
 
@@ -56,26 +55,8 @@ def locked_storage(session: Session) -> dict[int, Storage]:
     """The relations that this transaction has locked, with their files as they are right now."""
     return {
         row.oid: Storage(kind=row.kind, file=row.file, attached=row.attached)
-        for row in session.rows(_HELD)
+        for row in session.rows(STORAGE)
     }
-
-
-def ask_ahead_for_storage(session: Session) -> None:
-    session.ask_ahead(_HELD)
-
-
-def read_timeline(session: Session) -> int | None:
-    """A server that is promoted keeps its connections, so only a refusal is remembered."""
-    if session.knows(_WITHHELD):
-        return None
-    try:
-        with session.savepoint(is_fixed_sql=True):
-            timeline: int | None = session.value(_TIMELINE)
-    except Transient:
-        raise
-    except IncsyncError:
-        return session.remembered(_WITHHELD, lambda: None)
-    return timeline
 
 
 def restructured(session: Session, last: Position, now: Position) -> tuple[list[int], list[int]]:
@@ -91,11 +72,6 @@ def restructured(session: Session, last: Position, now: Position) -> tuple[list[
     return new, rewritten
 
 
-def deletions_query(storage: dict[int, Storage], *, updates_too: bool) -> sql.Composed:
-    return compose(
-        "SELECT coalesce(sum(pg_stat_get_tuples_deleted(oid) + "
-        "CASE WHEN {} THEN pg_stat_get_tuples_updated(oid) ELSE 0 END), 0) "
-        "FROM unnest({}::oid[]) AS oid",
-        updates_too,
-        list(storage),
-    )
+def deletions_query(*, updates_too: bool) -> sql.Composed:
+    """Of the relations that its transaction has locked."""
+    return compose(_DELETIONS, updates_too)

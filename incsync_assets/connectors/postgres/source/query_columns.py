@@ -49,7 +49,7 @@ def _first_to_run(
         values = {n: sql.NULL if n.startswith(LAST_TIE) else null for n in query.parameters}
         runnable = compose("{} AS query", query.bound(values))
         with session.savepoint():
-            return runnable, session.result_columns(compose("SELECT * FROM {}", runnable))
+            return runnable, session.result_columns(compose("SELECT * FROM {} LIMIT 0", runnable))
 
     try:
         return describe(sql.NULL)

@@ -138,4 +138,7 @@ class PostgresSnapshot(CursorSnapshot[sql.Composable, SqlRows, Position], TellsL
 
     def warnings(self) -> list[str]:
         restart = [f"Every row is read again: {self.restart_reason}."] * bool(self.restart_reason)
-        return restart + super().warnings()
+        with self.selection.session.asking_ahead(*filter(None, [self._future_query()])):
+            # The run is about to ask for it, and so it shares a trip.
+            self.checkpoint()
+            return restart + super().warnings()

@@ -35,8 +35,7 @@ class PostgresSource(Source, ReviewsReads, HasFloor, Advises):
         return self._describe().table
 
     def _describe(self) -> Origin:
-        with self._session.transaction():
-            self._origin = Origin(self._session, self._sync)
+        self._origin = Origin(self._session, self._sync)
         return self._origin
 
     def _selection(self, layout: Layout) -> Selection:
@@ -54,14 +53,15 @@ class PostgresSource(Source, ReviewsReads, HasFloor, Advises):
             values = (value_for(c, start[c.name]) for c in layout.order if c.name in start)
             with _blaming(f"cursor.initial ({spell(start)}) does not fit the columns' types"):
                 self._session.execute(compose("SELECT {}", listed(values)))
-        if (
-            origin.is_bare_table
-            and origin.relation
-            and origin.relation.may_read_all
-            and not layout.order
-            and layout.is_unique_in(origin.table)
-        ):
-            return  # Its description has shown that it can be read.
+        is_open = origin.is_bare_table and origin.relation and origin.relation.may_read_all
+        # Otherwise its description has shown that it can be read.
+        if start or not (is_open and layout.is_unique_in(origin.table)):
+            self._try_to_read(selection)
+        with _blaming("source.upper_bound_query must return one value of the cursor's type"):
+            selection.upper_bound()
+
+    def _try_to_read(self, selection: Selection) -> None:
+        origin = selection.origin
         try:
             with _blaming("the source cannot be read as the config describes it"):
                 self._session.execute(compose("{} LIMIT 0", selection.rows().select()))
@@ -69,8 +69,6 @@ class PostgresSource(Source, ReviewsReads, HasFloor, Advises):
             if origin.relation and f"denied for table {origin.relation.name}." in str(error):
                 raise origin.unreadable(origin.relation) from None
             raise
-        with _blaming("source.upper_bound_query must return one value of the cursor's type"):
-            selection.upper_bound()
 
     def survey(self, read: Read) -> Survey:
         selection = self._selection(read.layout)

@@ -3,17 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
+from functools import cached_property
 
 from psycopg import sql
 
 from incsync_assets.connectors.postgres.catalog import FIRST_USER_OID
 from incsync_assets.connectors.postgres.fragments import names
+from incsync_assets.connectors.postgres.login import TIMELINE
 from incsync_assets.connectors.postgres.session import Session
 from incsync_assets.connectors.postgres.source import floor, position, shape, window
 from incsync_assets.connectors.postgres.source.position import Position, Storage
 from incsync_assets.connectors.postgres.source.selection import Selection
 from incsync_assets.connectors.postgres.source.snapshot import PostgresSnapshot
-from incsync_assets.contract.schema import Value
+from incsync_assets.contract.schema import Column, Value
 from incsync_assets.contract.source import Read
 from incsync_assets.contract.types import Family
 from incsync_assets.errors import Refused, SourceRestructured
@@ -31,17 +33,15 @@ def snapshots_of(session: Session, surveys: Sequence["Survey"]) -> list[Postgres
     A survey made inside it would miss the writers that had ended by then, and so its floor would
     pass their rows, which the snapshot does not see.
     """
-    for survey in surveys:
-        if survey is surveys[-1]:
-            position.ask_ahead_for_storage(session)
-            session.ask_ahead(floor.XID_RANGE)
-        survey.lock()
+    locks = [survey.locking_query for survey in surveys]
+    with session.asking_ahead(*locks, position.STORAGE, floor.XID_RANGE):
+        for survey in surveys:
+            survey.lock()
+        storage, (xmin, xmax) = position.locked_storage(session), session.row(floor.XID_RANGE)
     # A table that is rewritten between the snapshot and the lock would look empty. Own SQL and
     # some relations cannot be locked ahead, so the files are compared instead.
-    surveyed = {relation for survey in surveys for relation in survey.storage.items()}
-    if set(position.locked_storage(session).items()) != surveyed:
+    if set(storage.items()) != {each for survey in surveys for each in survey.storage.items()}:
         raise SourceRestructured("the source was altered as the run began. Run again.")
-    xmin, xmax = session.row(floor.XID_RANGE)
     return [survey.snapshot(xmin, xmax) for survey in surveys]
 
 
@@ -52,37 +52,38 @@ class Survey:
         self._last = last = Position.from_dict(read.position) if read.position else None
         self._value: Value = None
         self._writers = floor.Transactions()
-        with session.transaction():
-            position.ask_ahead_for_storage(session)
+        # Only an update can take a row out of a filter or a view.
+        can_hide_rows = bool(origin.why_no_xmin or origin.filter)
+        deleted = position.deletions_query(updates_too=can_hide_rows and follows_deletes)
+        tells_timeline, is_standby = origin.server.tells_timeline, origin.server.is_standby
+        with session.asking_ahead(position.STORAGE, deleted, *[TIMELINE] * tells_timeline):
             self.lock()
             self.storage = storage = position.locked_storage(session)
-            # Only an update can take a row out of a filter or a view.
-            can_hide_rows = bool(origin.why_no_xmin or origin.filter)
-            deleted = position.deletions_query(
-                storage, updates_too=can_hide_rows and follows_deletes
-            )
-            session.ask_ahead(deleted)
-            self._timeline = position.read_timeline(session)
             self._deletions = int(session.value(deleted))
-            self._facts = _facts(selection, storage)
-            self._counts_anew = bool(last and _may_count_anew(selection, last, storage))
-            if read.advance and selection.cursor:
-                known = last.floor if last and not self._counts_anew else None
-                if not origin.server.is_standby:
-                    floor.ask_ahead_for_transactions(session)
+            self._timeline = session.value(TIMELINE) if tells_timeline else None
+        self._facts = _facts(selection, storage)
+        self._counts_anew = bool(last and _may_count_anew(selection, last, storage))
+        if read.advance and selection.cursor:
+            known = last.floor if last and not self._counts_anew else None
+            with session.asking_ahead(*floor.queries_for_transactions(is_standby=is_standby)):
                 self._value = selection.highest_past_value(known, _STAMP_TO_LOCK)
-                self._writers = floor.list_transactions(
-                    session, is_standby=origin.server.is_standby
-                )
+                self._writers = floor.list_transactions(session, is_standby=is_standby)
+
+    @cached_property
+    def locking_query(self) -> str:
+        query = self._selection.rows().select(names(column.name for column in self._columns))
+        return f"{query.as_string(self._selection.session.connection)} LIMIT 0"
+
+    @property
+    def _columns(self) -> list[Column]:
+        return [c for c in self._selection.layout.source_columns if not c.derivation]
 
     def lock(self) -> None:
         """Locks all that the source reads, and makes sure that its columns are as described."""
-        selection = self._selection
-        columns = [c for c in selection.layout.source_columns if not c.derivation]
-        query = selection.rows().select(names(column.name for column in columns))
+        session, columns = self._selection.session, self._columns
         found: list[tuple[int, int]] | None
         try:
-            found = [column.type for column in selection.session.result_columns(query)]
+            found = [column.type for column in session.result_columns(self.locking_query)]
         except Refused as error:
             if "does not exist" not in str(error):
                 raise

@@ -83,7 +83,7 @@ class PostgresChangelog:
                 reach=self._sql("(SELECT max(_commit) FROM {log})") if has_log else 0,
             )
             horizon, last, reach = session.row(query)
-            identity = f"{catalog.describe_server(session).identity}/{commits.oid}"
+            identity = f"{session.server.identity}/{commits.oid}"
         return Extent(identity, horizon, last or 0, reach or 0)
 
     def commits(self) -> list[Commit]:

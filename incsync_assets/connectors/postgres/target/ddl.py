@@ -113,7 +113,7 @@ class Ddl:
         )
         if allowed is None and schema not in self._planned:
             self._planned.add(schema)
-            database = catalog.describe_server(session).database
+            database = session.server.database
             yield Step(
                 compose("CREATE SCHEMA {}", sql.SQL(schema)),
                 session.value("SELECT has_database_privilege(current_database(), 'CREATE')"),

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from decimal import Decimal
-from functools import partial
 
 from psycopg import sql
 
@@ -26,6 +25,7 @@ from incsync_assets.connectors.postgres.target.upsert import Upsert, can_copy_di
 from incsync_assets.connectors.postgres.target.versions import Versions
 from incsync_assets.contract.alterations import (
     BUILD_KEY,
+    CREATE_TABLE,
     FORGET_VERSIONS,
     KEEP_CHANGELOG,
     KEEP_VERSIONS,
@@ -52,15 +52,15 @@ from incsync_assets.errors import Failed, Refused
 from incsync_assets.kit.copy_data import CopyData
 
 _LACKING = """
-SELECT string_agg(privilege, ', ') FROM unnest(%(privileges)s::text[]) AS privilege
-WHERE NOT CASE privilege WHEN 'DELETE' THEN has_table_privilege(%(oid)s::oid, privilege)
-                         ELSE has_any_column_privilege(%(oid)s::oid, privilege) END
+SELECT string_agg(privilege, ', ') FROM unnest({privileges}::text[]) AS privilege
+WHERE NOT CASE privilege WHEN 'DELETE' THEN has_table_privilege({oid}, privilege)
+                         ELSE has_any_column_privilege({oid}, privilege) END
 """
 _CONSTRAINTS = """
-SELECT EXISTS (SELECT FROM pg_constraint WHERE conrelid = %(oid)s AND confrelid = conrelid),
+SELECT EXISTS (SELECT FROM pg_constraint WHERE conrelid = {oid} AND confrelid = conrelid),
        (SELECT count(*) > 1 FROM pg_index
-        WHERE indrelid = %(oid)s AND (indisunique OR indisexclusion)),
-       EXISTS (SELECT FROM pg_constraint WHERE conrelid = %(oid)s AND conname = %(marker)s)
+        WHERE indrelid = {oid} AND (indisunique OR indisexclusion)),
+       EXISTS (SELECT FROM pg_constraint WHERE conrelid = {oid} AND conname = {marker})
 """
 _OVERLAPPING_PERIODS = f"""(
     SELECT DISTINCT {{key}} FROM (
@@ -89,48 +89,55 @@ class PostgresTarget(
 ):
     changes_key = True
 
-    def __init__(self, session: Session, name: TableName, *, deletes_rows: bool = False) -> None:
+    def __init__(
+        self,
+        session: Session,
+        name: TableName,
+        *,
+        deletes_rows: bool = False,
+        is_alone: bool = False,
+    ) -> None:
+        """`is_alone` if no other table shares its transactions."""
+        self._is_alone = is_alone
         self._session = session
         self._name = name
         self._privileges = ["SELECT", "INSERT", "UPDATE", *(["DELETE"] if deletes_rows else [])]
         self._relation: catalog.Relation | None = None
         self._described: TargetTable | None = None
+        self._lacking: str | None = None
 
     def describe(self) -> TargetTable | None:
-        session = self._session
-        with session.transaction():
-            catalog.ask_ahead_for_server(session)
-            self._relation = relation = catalog.find_relation(session, self._name)
-            if relation is None:
-                return None
-            if relation.kind not in "rp":
-                raise Refused(f"the target {relation.qualified} is not a table. Name a table.")
-            if not relation.may_read_some:
-                self._require_privileges(relation)
-            server = catalog.describe_server(session)
-            has_rows = compose("SELECT EXISTS (SELECT FROM {})", self._table)
-            catalog.ask_ahead_for_keys(session, relation.oid)
-            session.ask_ahead(_CONSTRAINTS, oid=relation.oid, marker=KEY_MARKER)
-            session.ask_ahead(has_rows)
-            columns = catalog.read_columns(session, relation.oid, with_guesses=True)
-            primary_key, unique_keys = catalog.read_keys(session, relation.oid)
-            refers_to_itself, other_unique, deferred = session.row(
-                _CONSTRAINTS, oid=relation.oid, marker=KEY_MARKER
-            )
-            self._described = TargetTable(
-                name=relation.qualified,
-                identity=f"{server.identity}/{relation.oid}",
-                columns=columns,
-                primary_key=primary_key,
-                unique_keys=unique_keys,
-                hash_dialect=server.hash_dialect,
-                is_empty=not session.value(has_rows),
-                refers_to_itself=refers_to_itself,
-                takes_postgres_ddl=True,
-                has_heirs=relation.inherited,
-                has_other_unique_indexes=other_unique,
-                key_is_deferred=deferred,
-            )
+        session, oid = self._session, catalog.DESCRIBED
+        found = catalog.describe(
+            session,
+            self._name,
+            compose(_CONSTRAINTS, oid=oid, marker=KEY_MARKER),
+            compose(_LACKING, oid=oid, privileges=self._privileges),
+            with_guesses=True,
+        )
+        self._relation = found.relation if found else None
+        if found is None:
+            return None
+        relation = found.relation
+        (refers_to_itself, other_unique, deferred), (self._lacking,) = found.more
+        if relation.kind not in "rp":
+            raise Refused(f"the target {relation.qualified} is not a table. Name a table.")
+        if not relation.may_read_some:
+            self._require_privileges(relation)
+        self._described = TargetTable(
+            name=relation.qualified,
+            identity=f"{session.server.identity}/{relation.oid}",
+            columns=found.columns,
+            primary_key=found.primary_key,
+            unique_keys=found.unique_keys,
+            hash_dialect=session.server.hash_dialect,
+            is_empty=not session.value(compose("SELECT EXISTS (SELECT FROM {})", self._table)),
+            refers_to_itself=refers_to_itself,
+            takes_postgres_ddl=True,
+            has_heirs=relation.inherited,
+            has_other_unique_indexes=other_unique,
+            key_is_deferred=deferred,
+        )
         return self._described
 
     @property
@@ -162,28 +169,19 @@ class PostgresTarget(
         session = self._session
         with session.transaction():
             Migration(session, self._name, layout).allowed_steps(alterations)
-            may_stage = "SELECT has_database_privilege(current_database(), 'TEMP')"
-            if not session.knows(may_stage):
-                session.ask_ahead(may_stage)
             if self._relation:
                 self._require_privileges(self._relation)
                 require_silenceable(session, self._relation, layout.fired_triggers)
             Review(session, layout, alterations).of(self._relation, self._described)
-            if not session.remembered(may_stage, partial(session.value, may_stage)):
-                database = catalog.describe_server(session).database
+            if not session.server.may_stage:
+                database = session.server.database
                 raise catalog.lacking(
                     session, "stage rows in a temporary table", f"TEMPORARY ON DATABASE {database}"
                 )
         return []
 
-    def _lacking(self, privileges: list[str]) -> str | None:
-        lacking: str | None = self._session.value(
-            _LACKING, privileges=privileges, oid=self._found.oid
-        )
-        return lacking
-
     def _require_privileges(self, relation: catalog.Relation) -> None:
-        if lacking := self._lacking(self._privileges):
+        if lacking := self._lacking:
             on_table = f"{lacking} ON {relation.qualified}"
             raise catalog.lacking(self._session, f"{lacking} on {relation.qualified}", on_table)
 
@@ -195,9 +193,11 @@ class PostgresTarget(
                 session.execute(_ROOM_TO_SORT)
             else:
                 lock_out_other_ddl(session)
+            # A new table is described next, and its errors need no more words.
+            send = session.defer if list(alterations) == [CREATE_TABLE] else session.execute
             try:
                 for step in Migration(session, self._name, layout).allowed_steps(alterations):
-                    session.execute(step.statement)
+                    send(step.statement)
             except Refused as error:
                 if "cannot be implemented" not in str(error):
                     raise
@@ -215,9 +215,10 @@ class PostgresTarget(
     def transaction(self, layout: Layout, *, frozen: bool = False) -> Iterator[None]:
         with self._session.transaction(frozen=frozen):
             # A deferred constraint would fail at the commit, too late to name the row.
-            self._session.execute(
-                compose("SET CONSTRAINTS ALL IMMEDIATE; SELECT FROM {} LIMIT 0", self._table)
-            )
+            self._session.defer("SET CONSTRAINTS ALL IMMEDIATE")
+            # Among other tables, a wait for this one's lock must not be blamed on the next.
+            send = self._session.defer if self._is_alone and not frozen else self._session.execute
+            send(compose("SELECT FROM {} LIMIT 0", self._table))
             if needs_one_time_zone(layout):
                 self._session.defer(compose("SET LOCAL TimeZone = {}", layout.time_zone))
             with silenced(
