@@ -20,6 +20,7 @@ from incsync_assets.connectors.files.scheme import FilesConfig
 from incsync_assets.connectors.files.types import file_type
 from incsync_assets.contract.types import NUMBERS, TIMES, ColumnType, Family
 from incsync_assets.errors import Refused
+from incsync_assets.kit.arrow.decimals import fitted
 from incsync_assets.kit.arrow.pieces import holding
 
 _NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,4})?|(?i:nan|[+-]?inf(inity)?)"
@@ -192,7 +193,7 @@ class Reading:
                 raise ValueError(text)
             return str(int(number))
         if own.modifier != -1 and not number.is_nan():
-            pa.scalar(number, pa.decimal256(*map(int, (sum(own.digits), own.digits[1]))))
+            fitted(number, int(sum(own.digits)), int(own.digits[1]))
         return f"{number:f}"
 
     def _moment(self, text: str, own: ColumnType) -> str:

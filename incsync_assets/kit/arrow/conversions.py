@@ -13,8 +13,9 @@ import pyarrow.compute as pc
 
 from incsync_assets.contract.layout import Field, Layout
 from incsync_assets.contract.types import LOOKS_LIKE_A_CODE, NUMBERS, Family
+from incsync_assets.kit.arrow.decimals import decimals
 from incsync_assets.kit.arrow.pieces import numbered
-from incsync_assets.kit.arrow.types import arrow_type_of
+from incsync_assets.kit.arrow.types import MAX_DECIMAL_DIGITS, arrow_type_of
 
 Values: TypeAlias = pa.ChunkedArray | pa.Array
 _DOES_NOT_FIT = (pa.ArrowInvalid, pa.ArrowNotImplementedError, ValueError, ArithmeticError)
@@ -99,11 +100,8 @@ def _cast(values: Values, wanted: pa.DataType, field: Field) -> Values:
         on_a_day = pc.binary_join_element_wise("1970-01-01", values, " ").cast(pa.timestamp("us"))
         return on_a_day.cast(pa.time64("us")).cast(wanted)
     if pa.types.is_integer(wanted) and not field.source.type.is_whole:
-        return values.cast(pa.decimal256(76, 0)).cast(wanted)
-    if pa.types.is_decimal(wanted) and not field.target.type.holds(field.source.type):
-        # Arrow's parser overflows silently beyond 38 digits.
-        return pa.array([text and Decimal(text) for text in values.to_pylist()], wanted)
-    return values.cast(wanted)
+        return decimals(values, pa.decimal128(MAX_DECIMAL_DIGITS, 0)).cast(wanted)
+    return decimals(values, wanted) if pa.types.is_decimal(wanted) else values.cast(wanted)
 
 
 def _refuse_codes(texts: Values) -> None:
