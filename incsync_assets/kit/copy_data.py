@@ -16,3 +16,13 @@ class CopyData(Protocol):
 
     def copy_data(self) -> Generator[Buffer, None, None]:
         """The rows as PostgreSQL's COPY reads them."""
+
+
+class NotEncodable(Exception):
+    """A value, such as NaN, that only the rows' usual format can carry."""
+
+
+@runtime_checkable
+class HasBinaryForm(Protocol):
+    def binary_data(self) -> Generator[Buffer, None, None] | None:
+        """In the source's types, where that is worth it. It may raise `NotEncodable`."""

@@ -17,6 +17,7 @@ from incsync_assets.contract.rows import Digest, HashRanges
 from incsync_assets.contract.schema import WRITING_KINDS
 from incsync_assets.contract.totals import Totals
 from incsync_assets.kit.arrow import value_text
+from incsync_assets.kit.arrow.copy_binary import binary_buffers, binary_schema
 from incsync_assets.kit.arrow.key_filter import PickedByKey
 from incsync_assets.kit.arrow.pieces import numbered
 from incsync_assets.kit.arrow.scratch import Scratch
@@ -51,8 +52,11 @@ class FileRows(PickedByKey, SentRows):
         return value_text.joined_keys(self.unread.keys() if self.unread else ())
 
     def copy_data(self) -> Generator[Buffer, None, None]:
-        with closing(super().copy_data()) as buffers:
-            yield from read_ahead(buffers)
+        return _ahead(super().copy_data())
+
+    def binary_data(self) -> Generator[Buffer, None, None] | None:
+        schema = binary_schema(self.layout.fields)
+        return _ahead(binary_buffers(schema, self.tables())) if schema else None
 
     def pull(self, fields: Sequence[Field], extra: Extra = None) -> Iterator[Piece]:
         layout, scratch = self.layout, Scratch()
@@ -87,3 +91,8 @@ class FileRows(PickedByKey, SentRows):
                 numbered(values) if is_kept.all() else numbered(values).filter(is_kept),
                 {int(places[place]): cause for place, cause in causes.items() if is_kept[place]},
             )
+
+
+def _ahead(buffers: Generator[Buffer, None, None]) -> Generator[Buffer, None, None]:
+    with closing(buffers):
+        yield from read_ahead(buffers)

@@ -13,7 +13,7 @@ from psycopg import pq, sql
 from incsync_assets.connectors.postgres.session import Session
 from incsync_assets.contract.rows import Rows
 from incsync_assets.contract.target import OnRows
-from incsync_assets.kit.copy_data import Buffer, CopyData
+from incsync_assets.kit.copy_data import Buffer, CopyData, NotEncodable
 
 BUFFER_BYTES = 128 * 1024
 _READ, _WRITE = selectors.EVENT_READ, selectors.EVENT_WRITE
@@ -115,12 +115,21 @@ def copy_in(
 ) -> int:
     with session.translating():
         wire = Wire(session, statement, is_fixed_sql=True)
-        for buffer in buffers:
-            while not wire.pgconn.put_copy_data(buffer.data):
-                wire.wait(_READ | _WRITE)
-            wire.flush()
-            on_rows(buffer.rows)
-        while not wire.pgconn.put_copy_end():
-            wire.wait(_READ | _WRITE)
-        wire.flush()
-        return wire.finish()
+        try:
+            for buffer in buffers:
+                while not wire.pgconn.put_copy_data(buffer.data):
+                    wire.wait(_READ | _WRITE)
+                wire.flush()
+                on_rows(buffer.rows)
+        except NotEncodable:
+            # The connection lives on, and the caller undoes the rows so far.
+            _end_copy(wire)
+            raise
+        return _end_copy(wire)
+
+
+def _end_copy(wire: Wire) -> int:
+    while not wire.pgconn.put_copy_end():
+        wire.wait(_READ | _WRITE)
+    wire.flush()
+    return wire.finish()

@@ -29,7 +29,7 @@ from incsync_assets.contract.layout import Field, Layout
 from incsync_assets.contract.reports import Written
 from incsync_assets.contract.schema import RETRACTING_KINDS, UNKNOWN_KIND, WRITING_KINDS
 from incsync_assets.contract.target import OnRows, Writing
-from incsync_assets.kit.copy_data import CopyData
+from incsync_assets.kit.copy_data import CopyData, HasBinaryForm, NotEncodable
 
 _ROWS_THAT_MAY_WAIT = 500
 _SWAP_HINT = " (for rows to swap such values, the target's constraint must be DEFERRABLE)"
@@ -70,7 +70,7 @@ class Upsert:
     def write(self, rows: CopyData, on_rows: OnRows, *, try_copy: bool) -> Written:
         if try_copy:
             # Twice as fast as staging. A key that exists after all, or a bad row, sends us there.
-            with suppress(ValuesRejected), self._session.savepoint(is_fixed_sql=True):
+            with suppress(ValuesRejected, NotEncodable), self._session.savepoint(is_fixed_sql=True):
                 return self._copy_directly(rows, on_rows)
             on_rows(-self._written.extracted)
             self._written = Written()
@@ -92,13 +92,14 @@ class Upsert:
             on_rows(passed)
 
         columns = names(field.target.name for field in self._layout.fields)
+        binary = rows.binary_data() if isinstance(rows, HasBinaryForm) else None
         statement = compose(
             "COPY {} ({}) FROM STDIN (FORMAT {})",
             self._into.table,
             columns,
-            sql.SQL(rows.copy_format),
+            sql.SQL("binary" if binary else rows.copy_format),
         )
-        with closing(rows.copy_data()) as buffers:
+        with closing(binary or rows.copy_data()) as buffers:
             self._written.inserted = copy_in(self._session, statement, buffers, count)
         return self._written
 
