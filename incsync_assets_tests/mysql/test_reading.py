@@ -1,9 +1,13 @@
 import socket
 import time
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
+from incsync_assets.config.models import Timeouts
+from incsync_assets.connectors.mysql.session import Session
 from incsync_assets.operations.doctor import doctor
 from incsync_assets.operations.status import sync_status
 from incsync_assets_tests.guarantees.steps import At, run_with
@@ -219,3 +223,21 @@ def test_wrong_password_and_silent_host_are_one_clear_line(project, mysql):
         project.connections["shop"] = f"mysql://user@127.0.0.1:{silent.getsockname()[1]}/shop"
         project.configure()
         assert "stopped answering" in project.run(expect="failed").error
+
+
+def test_slow_reader_holds_the_server_back(project, mysql):
+    digits = " UNION ALL ".join(f"SELECT {n} AS n" for n in range(10))
+    rows = "SELECT 'twelve bytes' FROM " + ", ".join(f"({digits}) d{n}" for n in range(6))
+    with closing(Session(project.opened()[1].source, Timeouts())) as session:
+        count, held = 0, []
+        tracemalloc.start()
+        try:
+            for values in session.stream(rows):
+                count += len(values)
+                held.append(tracemalloc.get_traced_memory()[0])
+                time.sleep(0.01)
+        finally:
+            tracemalloc.stop()
+
+        assert (count, session.value("SELECT 1")) == (1_000_000, 1)
+        assert max(held) < 30 * 2**20

@@ -1,5 +1,6 @@
 """The private parts of asyncmy that are used. pyproject.toml bounds its version for them."""
 
+import asyncio
 from typing import Any
 
 from asyncmy.protocol import OKPacketWrapper
@@ -18,6 +19,28 @@ async def ask_for_binlog(connection: Any, request: bytes) -> None:
 
 def rows_of_last_result(connection: Any) -> list[Any]:
     return list(connection._result.rows or ())
+
+
+async def fetch_rows(connection: Any, cursor: Any, size: int) -> list[Any]:
+    """The driver would take in all that arrives, however far behind its reader is.
+
+    So the socket is read only when a fetch has to wait, until the last row or `read_freely`.
+    """
+    reading = asyncio.get_running_loop().call_soon(read_freely, connection)
+    try:
+        rows: list[Any] = await cursor.fetchmany(size)
+    finally:
+        reading.cancel()
+    if not rows:
+        read_freely(connection)
+    elif connection._transport:
+        connection._transport.pause_reading()
+    return rows
+
+
+def read_freely(connection: Any) -> None:
+    if connection._transport:
+        connection._transport.resume_reading()
 
 
 async def send_change(connection: Any, statement: bytes, data: bytes) -> tuple[int, int]:

@@ -24,7 +24,12 @@ from incsync_assets.connectors.mysql.failures import (
     failure_of,
     tls_failure,
 )
-from incsync_assets.connectors.mysql.internals import ask_for_binlog, fields_of_last_result
+from incsync_assets.connectors.mysql.internals import (
+    ask_for_binlog,
+    fetch_rows,
+    fields_of_last_result,
+    read_freely,
+)
 from incsync_assets.errors import Disconnected, Failed, IncsyncError
 
 T = TypeVar("T")
@@ -88,6 +93,7 @@ class Session:
                 )
             self._connection = self._wait(self._log_in(), self._timeouts.connect)
             self._set_up()
+        read_freely(self._connection)
         return self._connection
 
     async def _log_in(self) -> Any:
@@ -174,10 +180,11 @@ class Session:
 
     def stream(self, query: str) -> Generator[list[Any], None, None]:
         """The values of a query's one column, a few at a time."""
-        cursor, size = self._open().cursor(SSCursor), 1
+        connection = self._open()
+        cursor, size = connection.cursor(SSCursor), 1
         self._run(cursor.execute(f"{self._mark} {query}"))
         try:
-            while rows := self._run(cursor.fetchmany(size)):
+            while rows := self._run(fetch_rows(connection, cursor, size)):
                 values = [value for (value,) in rows]
                 fitting = _FETCH_BYTES * len(values) // (sum(map(len, filter(None, values))) + 1)
                 size = max(1, min(fitting, 4 * size, _MOST_FETCHED_ROWS))
