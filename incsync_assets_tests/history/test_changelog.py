@@ -142,6 +142,8 @@ def test_load_in_chunks_is_one_commit_however_often_it_is_killed(stores, streams
     assert kills > 2
     assert stores.target("SELECT DISTINCT _commit FROM orders_changelog") == [(1,)]
     assert stores.target("SELECT count(*), max(_position) FROM orders_changelog") == [(60, 60)]
+    key = "SELECT pg_get_constraintdef(oid) FROM pg_constraint WHERE conname = %s"
+    assert stores.target(key, ["orders_changelog_pkey"]) == [("PRIMARY KEY (_commit, _position)",)]
     assert failed_verdicts(stores) == []
 
 

@@ -1,6 +1,7 @@
 """A table's changelog, and the list of its commits."""
 
 from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 
 from psycopg import sql
@@ -11,6 +12,7 @@ from incsync_assets.connectors.postgres.casts import cast
 from incsync_assets.connectors.postgres.fragments import TRUE, all_of, compose, listed, names
 from incsync_assets.connectors.postgres.row_set import SqlRows, readable
 from incsync_assets.connectors.postgres.target import companions
+from incsync_assets.connectors.postgres.target.ddl import ROOM_TO_SORT
 from incsync_assets.connectors.postgres.target.deltas import Deltas
 from incsync_assets.connectors.postgres.target.table import WrittenTable
 from incsync_assets.connectors.postgres.winners import Winners
@@ -34,6 +36,16 @@ SELECT {commit}, image.* FROM (
     UNION ALL
     SELECT last, CASE WHEN had THEN '+U' ELSE '+I' END, {after} WHERE has
 ) image
+"""
+# One that the role may make again, and that nobody has built on.
+_PLAIN_KEY = """
+SELECT conname AS name, pg_get_constraintdef(k.oid) AS definition
+FROM pg_constraint k JOIN pg_index ON indexrelid = conindid JOIN pg_class i ON i.oid = conindid
+WHERE conrelid = to_regclass(%(table)s) AND contype = 'p' AND pg_has_role(relowner, 'USAGE')
+  AND has_schema_privilege(relnamespace, 'CREATE')
+  AND relkind = 'i' AND reltablespace = 0 AND reloptions IS NULL
+  AND NOT (indisreplident OR indisclustered)
+  AND NOT EXISTS (SELECT FROM pg_depend WHERE refobjid IN (k.oid, i.oid) AND deptype = 'n')
 """
 _COMMITS = """
 SELECT number, committed_at, changes, (SELECT count(*) FROM {log} WHERE _commit = c.number)
@@ -166,8 +178,27 @@ class PostgresChangelog:
             return False
         first = rows.select(compose("{}, row_number() OVER (), '+I', {}", commit, self.image("t")))
         statement = "INSERT INTO {log} (_commit, _position, _row_kind, {columns}) {first}"
-        self._session.execute(self._sql(statement, columns=names(self._log.mirrored), first=first))
+        with self._key_put_off():
+            self._session.execute(
+                self._sql(statement, columns=names(self._log.mirrored), first=first)
+            )
         return True
+
+    @contextmanager
+    def _key_put_off(self) -> Iterator[None]:
+        """For a new table's load, inside its transaction. Sorting the keys beats inserting each."""
+        session, table = self._session, self._into.described
+        is_new = table and table.key_is_deferred
+        key = is_new and session.row(_PLAIN_KEY, table=self._log.table.as_string())
+        if not key:
+            yield
+            return
+        name = sql.Identifier(key.name)
+        session.defer(self._sql("ALTER TABLE {log} DROP CONSTRAINT {name}", name=name))
+        yield
+        session.defer(ROOM_TO_SORT)
+        restore = "ALTER TABLE {log} ADD CONSTRAINT {name} {key}"
+        session.execute(self._sql(restore, name=name, key=sql.SQL(key.definition)))
 
     def stamp(self, commit: int) -> str | None:
         query = "SELECT extract(epoch FROM committed_at)::text FROM {commits} WHERE number = {n}"

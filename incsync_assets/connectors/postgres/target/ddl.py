@@ -18,6 +18,10 @@ from incsync_assets.contract.types import ColumnType, Family
 from incsync_assets.errors import Refused
 
 STATE_SCHEMA = "incsync"
+ROOM_TO_SORT = """
+SELECT set_config(name, '256MB', true) FROM pg_settings
+WHERE name = 'maintenance_work_mem' AND source = 'default'
+"""
 _SYSTEM_COLUMNS = ("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")
 
 

@@ -16,7 +16,11 @@ from incsync_assets.connectors.postgres.row_set import SqlRows
 from incsync_assets.connectors.postgres.session import Session
 from incsync_assets.connectors.postgres.target.advice import target_advice
 from incsync_assets.connectors.postgres.target.changelog import PostgresChangelog
-from incsync_assets.connectors.postgres.target.ddl import lock_out_other_ddl, qualified
+from incsync_assets.connectors.postgres.target.ddl import (
+    ROOM_TO_SORT,
+    lock_out_other_ddl,
+    qualified,
+)
 from incsync_assets.connectors.postgres.target.migration import DEFER_KEY, KEY_MARKER, Migration
 from incsync_assets.connectors.postgres.target.review import Review
 from incsync_assets.connectors.postgres.target.table import WrittenTable
@@ -69,10 +73,6 @@ _OVERLAPPING_PERIODS = f"""(
     ) periods
     WHERE {VALID_TO} <= {VALID_FROM} OR _next_from < coalesce({VALID_TO}, 'infinity') LIMIT 10
 ) overlapping"""
-_ROOM_TO_SORT = """
-SELECT set_config(name, '256MB', true) FROM pg_settings
-WHERE name = 'maintenance_work_mem' AND source = 'default'
-"""
 
 
 class PostgresTarget(
@@ -190,7 +190,7 @@ class PostgresTarget(
         with session.transaction():
             if BUILD_KEY in alterations:
                 # This takes long, and must not hold up the DDL of other syncs.
-                session.execute(_ROOM_TO_SORT)
+                session.execute(ROOM_TO_SORT)
             else:
                 lock_out_other_ddl(session)
             # A new table is described next, and its errors need no more words.
