@@ -161,7 +161,10 @@ class File:
     def allow_more_memory(self) -> bool:
         """For very wide rows, which DuckDB cannot spill. False if the machine has no more."""
         before = self._megabytes
-        self.allow_memory(min(4 * before, _PHYSICAL_MEGABYTES * 3 // 4))
+        # Its cache fills whatever it is allowed, and a long table lacks just a little.
+        self.allow_memory(
+            min(before * (2 if before == _LEAST_MEGABYTES else 4), _PHYSICAL_MEGABYTES * 3 // 4)
+        )
         return self._megabytes > before
 
 

@@ -17,7 +17,7 @@ from incsync_assets.connectors.iceberg.reader import NO_POSITIONS, Piece, Positi
 from incsync_assets.connectors.iceberg.types import column_of, key_of
 from incsync_assets.connectors.iceberg.writer import Writer
 from incsync_assets.contract.schema import Column
-from incsync_assets.kit.arrow.pieces import numbered
+from incsync_assets.kit.arrow.pieces import numbered, pieces
 
 # The old rows of so many keys are looked for in one pass.
 _KEY_BYTES = 16 * 2**20
@@ -69,8 +69,10 @@ class Contents:
 
     def scan(self, columns: Sequence[Column], wanted: Wanted | None) -> Iterator[pa.Table]:
         self.settle()
-        for file in list(self.data.values()):
-            yield from (piece.rows for piece in self._read(file, columns, wanted))
+        files = list(self.data.values())
+        found = (piece.rows for file in files for piece in self._read(file, columns, wanted))
+        # A few keys are a few rows of each row group, and each piece costs its reader a query.
+        yield from pieces(b for rows in found for b in rows.to_batches()) if wanted else found
 
     def upsert(self, rows: pa.Table) -> None:
         if self._key:
