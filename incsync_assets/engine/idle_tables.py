@@ -44,6 +44,22 @@ def fingerprints(connector: Connector, role: Role, syncs: Iterable[Sync]) -> dic
     return {name: found[table] for name, table in tables.items() if table in found}
 
 
+def fingerprints_of_both(
+    source: Connector, target: Connector, syncs: Sequence[Sync]
+) -> tuple[dict[str, str], dict[str, str]]:
+    """Taken at the same time."""
+    if not any(map(may_idle, syncs)):
+        return {}, {}
+    with ThreadPoolExecutor(1) as pool:
+        of_source = pool.submit(fingerprints, source, "source", syncs)
+        try:
+            of_target = fingerprints(target, "target", syncs)
+            return of_source.result(), of_target
+        except KeyboardInterrupt:
+            source.abort()
+            raise
+
+
 class IdleTables:
     def __init__(
         self, syncs: Sequence[Sync], source: Connector, target: Connector, store: Connector
@@ -66,12 +82,12 @@ class IdleTables:
             ):
                 self._idle[sync.name] = sync, state, state.unchanged
         self._looked_at = set(self._idle)
-        with ThreadPoolExecutor(1) as pool:
-            held = pool.submit(fingerprints, target, "target", self._syncs())
-            self.wake(self.changed_in_source())
-            self.wake(
-                [n for n, (*_, was) in self._idle.items() if held.result().get(n) != was.target]
-            )
+        of_source, of_target = fingerprints_of_both(source, target, self._syncs())
+        self._idle = {
+            name: (sync, state, was)
+            for name, (sync, state, was) in self._idle.items()
+            if (of_source.get(name), of_target.get(name)) == (was.source, was.target)
+        }
 
     def __contains__(self, name: str) -> bool:
         return name in self._idle
@@ -124,7 +140,7 @@ class QuietTables(IdleTables):
         store: Connector,
         follower: LogFollower,
     ) -> None:
-        self._follower, self._quiet = follower, set[str]()
+        self._follower = follower
         super().__init__(syncs, source, target, store)
         self._quiet = {sync.name for sync in syncs if sync.logs} - follower.busy()
 

@@ -1,7 +1,6 @@
 """One set of connections, and the tables of a group that are worked on through it."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Protocol, TypeVar
 
@@ -11,7 +10,6 @@ from incsync_assets.contract.many_tables import HasForeignKeys, SharesSnapshot
 from incsync_assets.contract.source import Snapshot
 from incsync_assets.engine.connections import Connections
 from incsync_assets.engine.endpoints import Connect, Endpoints
-from incsync_assets.engine.idle_tables import fingerprints, may_idle
 from incsync_assets.engine.log_follower import LogFollower, through_log
 from incsync_assets.engine.prepared_table import PreparedTable, prepare
 from incsync_assets.engine.progress import Progress
@@ -168,19 +166,6 @@ class Lane:
             for table in self.each(tables):
                 stack.enter_context(table.ends.target.transaction(table.layout))
             yield
-
-    def fingerprints(self, syncs: Sequence[Sync]) -> tuple[dict[str, str], dict[str, str]]:
-        """Of the source's tables and of the target's, taken at the same time."""
-        if not any(map(may_idle, syncs)):
-            return {}, {}
-        with ThreadPoolExecutor(1) as pool:
-            of_source = pool.submit(fingerprints, self.source, "source", syncs)
-            try:
-                of_target = fingerprints(self.target, "target", syncs)
-                return of_source.result(), of_target
-            except KeyboardInterrupt:
-                self.connections.abort()
-                raise
 
     def deferring_keys(self, defers: bool) -> AbstractContextManager[object]:
         target = self.target

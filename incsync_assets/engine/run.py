@@ -6,6 +6,7 @@ from functools import partial
 
 from incsync_assets.contract.many_tables import SharesSnapshot
 from incsync_assets.engine.group import Group
+from incsync_assets.engine.idle_tables import fingerprints_of_both
 from incsync_assets.engine.lane import Lane
 from incsync_assets.engine.table_pass import TablePass
 from incsync_assets.engine.table_run import TableRun
@@ -63,7 +64,7 @@ def _commit(group: Group, lane: Lane, runs: Sequence[TableRun]) -> None:
         with lane.transaction(tables), lane.confining_cascades(syncs):
             _write(group, lane, passes, defers_keys=defers_keys)
             # Before the checks, which so vouch for the rows that these stand for.
-            of_source, of_target = lane.fingerprints(syncs)
+            of_source, of_target = fingerprints_of_both(lane.source, lane.target, syncs)
             cascaded: set[str] = group.links.below(t.name for t in passes if t.has_deleted)
             for table in lane.each(passes):
                 table.check(after_cascade=table.name in cascaded)

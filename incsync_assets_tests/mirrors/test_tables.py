@@ -84,6 +84,26 @@ def test_no_change_passes_for_idle(any_shop, change):
     any_shop.assert_equal()
 
 
+def is_idle(line):
+    return "Neither table has changed" in line["checks"][0]["message"]
+
+
+def test_vacuum_wakes_no_table_and_a_value_that_changes_without_a_write_does(shop):
+    shop.source("CREATE TYPE mood AS ENUM ('sad'); CREATE TABLE moods (id int PRIMARY KEY, m mood)")
+    shop.source("INSERT INTO moods VALUES (1, 'sad'); UPDATE orders SET amount = amount + 1")
+    shop.run()
+    for database in (shop.source, shop.target):
+        database("VACUUM FREEZE")
+    assert all(map(is_idle, shop.run().values()))
+
+    shop.source("ALTER TYPE mood RENAME VALUE 'sad' TO 'glad'")
+    shop.target("UPDATE raw.orders SET amount = 0 WHERE id = 1")
+    lines = shop.run()
+
+    assert {name for name, line in lines.items() if not is_idle(line)} == {"moods", "orders"}
+    shop.assert_equal("moods", "orders")
+
+
 def test_what_is_left_out_is_listed_with_its_reason(shop):
     shop.source(f"""
         CREATE VIEW adults AS SELECT * FROM users; CREATE VIEW rich AS SELECT * FROM orders;
