@@ -10,7 +10,7 @@ from psycopg import sql
 
 from incsync_assets.config.values import TableName
 from incsync_assets.connectors.postgres.fragments import compose, table_identifier
-from incsync_assets.connectors.postgres.session import Session
+from incsync_assets.connectors.postgres.session import Query, Session
 from incsync_assets.contract.schema import Column
 from incsync_assets.contract.types import FAMILIES, ColumnType, Family
 from incsync_assets.errors import Failed, Refused
@@ -19,7 +19,8 @@ MAX_NAME_BYTES = 63
 FIRST_USER_OID = 16384
 
 # In the queries that go with a description, the table's OID.
-DESCRIBED = sql.SQL("current_setting('incsync.table')::oid")
+_DESCRIBED = "current_setting('incsync.table')::oid"
+DESCRIBED = sql.SQL(_DESCRIBED)
 
 # In a schema that the role may not use, to_regclass would be an error.
 _NAMED = """(
@@ -122,14 +123,17 @@ def describe(
     session: Session, name: TableName, *more: sql.Composable, with_guesses: bool = False
 ) -> Description | None:
     """In one trip, unless the table has arrays or types of its own."""
-    queries = [
+    queries: list[Query] = [
         compose(_DESCRIBE, _named(name)),
-        *(compose(query, oid=DESCRIBED) for query in (_RELATION, _COLUMNS, _UNIQUE_KEYS)),
-        compose(_TYPES, compose(_BUILT_IN_TYPES, oid=DESCRIBED)),
+        *(query.format(oid=_DESCRIBED) for query in (_RELATION, _COLUMNS, _UNIQUE_KEYS)),
         *more,
     ]
+    # Later tables mostly have the first one's types.
+    is_first = not (session.is_connected and _built_in_types(session))
+    queries += [_TYPES.format(_BUILT_IN_TYPES.format(oid=_DESCRIBED))] * is_first
     with session.greeting_with(*queries), session.asking_ahead(*queries):
-        _, found, columns, keys, types, *others = map(session.rows, queries)
+        _, found, columns, keys, *others = map(session.rows, queries)
+    types = others.pop() if is_first else []
     if (relation := _found(session, name, found)) is None:
         return None
     _built_in_types(session).update(
@@ -139,6 +143,12 @@ def describe(
     )
     described = _columns(session, columns, with_guesses=with_guesses)
     return Description(relation, described, *_keys(keys), [rows[0] for rows in others])
+
+
+def is_missing(session: Session, name: TableName) -> bool:
+    """A tenth of the server's work for a description."""
+    is_there = session.value(compose("SELECT {} IS NOT NULL", _named(name)))
+    return not (is_there or _found(session, name, ()))
 
 
 def find_relation(session: Session, name: TableName) -> Relation | None:

@@ -66,6 +66,10 @@ class Session:
         return self._connection
 
     @property
+    def is_connected(self) -> bool:
+        return self._connection is not None and not self._connection.closed
+
+    @property
     def server(self) -> Server:
         _ = self.connection
         if self._server is None:
@@ -311,7 +315,7 @@ class Session:
         )
 
     def cancel(self) -> None:
-        if self._connection and not self._connection.closed:
+        if self._connection and self.is_connected:
             with suppress(psycopg.Error):
                 self._connection.cancel_safe(timeout=_GRACE.total_seconds())
 

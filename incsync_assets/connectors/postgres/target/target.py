@@ -108,6 +108,13 @@ class PostgresTarget(
 
     def describe(self) -> TargetTable | None:
         session, oid = self._session, catalog.DESCRIBED
+        # After one new table of a mirror, the next is likely new too.
+        expects_none = (
+            not self._is_alone and _created(session) and self._name not in _created(session)
+        )
+        if expects_none and catalog.is_missing(session, self._name):
+            self._relation = None
+            return None
         found = catalog.describe(
             session,
             self._name,
@@ -193,8 +200,10 @@ class PostgresTarget(
                 session.execute(ROOM_TO_SORT)
             else:
                 lock_out_other_ddl(session)
+            if is_new := list(alterations) == [CREATE_TABLE]:
+                _created(session).add(self._name)
             # A new table is described next, and its errors need no more words.
-            send = session.defer if list(alterations) == [CREATE_TABLE] else session.execute
+            send = session.defer if is_new else session.execute
             try:
                 for step in Migration(session, self._name, layout).allowed_steps(alterations):
                     send(step.statement)
@@ -293,3 +302,7 @@ class PostgresTarget(
         if self._relation is None or self._described is None:
             return []
         return target_advice(self._session, self._relation, self._described, layout)
+
+
+def _created(session: Session) -> set[TableName]:
+    return session.remembered("tables created", set)
