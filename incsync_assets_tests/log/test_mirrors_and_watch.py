@@ -38,6 +38,20 @@ def watching(project):
     assert watcher.returncode == 0
 
 
+def test_sql_that_publishes_a_mirrors_tables_can_all_be_run(project):
+    shop = MirroredShop(project, project.source)
+    project.source(f"ALTER ROLE {project.source.role} REPLICATION")
+    shop.configure(capture="log", atomic=False, source={"exclude": ["visits"]})
+
+    errors = [line["error"] for line in shop.run(exits=2).values()]
+    for error in errors:
+        project.source(error.partition("Run on shop:")[2])
+
+    assert len(errors) > 1
+    assert shop.run().keys() == set(published(project.source))
+    shop.command("release", "shop", exits=2)
+
+
 def test_mirror_follows_each_table_from_its_own_place(project, source):
     shop = mirrored(project, source)
     source("UPDATE users SET age = 1 WHERE id = 1")

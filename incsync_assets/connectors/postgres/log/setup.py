@@ -90,7 +90,16 @@ class Setup:
         may_alter = state.owns_publication if state.publication else state.may_publish
         statements = self._statements(state, table)
         if statements and not (may_alter and (table.is_owned or table.membership)):
-            yield "its owner must publish it", " ".join(f"{each};" for each in statements)
+            advised = statements if state.publication else self._beginning_with(table)
+            yield "its owner must publish it", " ".join(f"{each};" for each in advised)
+
+    def _beginning_with(self, table: LoggableTable) -> list[str]:
+        """Each of a mirror's tables advises this, and all of it may be run, in any order."""
+        create = f"CREATE {self._publication} WITH {_OPTIONS}"
+        return [
+            f"DO $$BEGIN {create}; EXCEPTION WHEN duplicate_object THEN NULL; END$$",
+            f"ALTER {self._publication} ADD TABLE ONLY {table.qualified}",
+        ]
 
     def _statements(self, state: Any, table: LoggableTable) -> list[str]:
         if not state.publication:
