@@ -12,6 +12,9 @@ def main() -> None:
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     # Pydantic would search every installed package for plug-ins.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "true")
+    # NumPy would start threads that spin, for algebra that only users' own assets can have.
+    if sys.argv[1:2] != ["ui"]:
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         from incsync_assets.cli import app
     except KeyboardInterrupt:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Generator, Sequence
 from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from itertools import islice
 
 import pyarrow as pa
 
@@ -50,6 +51,7 @@ from incsync_assets.kit.arrow.pieces import numbered
 from incsync_assets.kit.arrow.row_set import ArrowRows
 from incsync_assets.kit.arrow.target import ArrowTarget
 from incsync_assets.kit.arrow.types import stored_type
+from incsync_assets.kit.read_ahead import read_ahead
 
 MARK_TABLE = TableChange("note the table's identity and key in its comment")
 _FEW_KEYS = 10_000
@@ -138,6 +140,7 @@ class DuckDbTarget(
 
     def write(self, layout: Layout, rows: Rows, how: Writing) -> Written:
         writer = self._writer(layout)
+        rows = _ReadAhead(rows) if how.all_new else rows
         watched = _NotingKeys(rows, layout, writer) if len(layout.key) > 1 else rows
         return self._kit(writer).write(_without_marks(layout), watched, how)
 
@@ -176,6 +179,19 @@ class DuckDbTarget(
 def _without_marks(layout: Layout) -> Layout:
     """For the kit. The writer hides the marked rows from it, and turns its deletes into marks."""
     return replace(layout, soft_deletes=False)
+
+
+@dataclass(frozen=True)
+class _ReadAhead:
+    """The file has one writer, so a load's second core goes to reading."""
+
+    rows: Rows
+
+    def tables(self) -> Generator[pa.Table, None, None]:
+        with closing(self.rows.tables()) as tables:
+            # The first may be long in coming, and an interrupt reaches only this thread.
+            yield from islice(tables, 1)
+            yield from read_ahead(tables)
 
 
 @dataclass(frozen=True)

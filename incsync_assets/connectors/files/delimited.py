@@ -19,9 +19,9 @@ from incsync_assets.connectors.files.copies import line_at
 from incsync_assets.connectors.files.encodings import Decoded, lines_of
 from incsync_assets.connectors.files.header import Header, find_header
 from incsync_assets.connectors.files.quotes import are_rows, may_hold_rows, suits_arrow
-from incsync_assets.connectors.files.read_ahead import read_ahead
 from incsync_assets.errors import Refused
 from incsync_assets.kit.arrow.pieces import PIECE_BYTES, numbered, pieces
+from incsync_assets.kit.read_ahead import read_ahead
 
 # Arrow reads up to 32 of these ahead.
 _BLOCK_BYTES = 2**19

@@ -9,7 +9,6 @@ import numpy
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from incsync_assets.connectors.files.read_ahead import read_ahead
 from incsync_assets.connectors.files.records import Records, is_among
 from incsync_assets.connectors.files.tally import RunningTally
 from incsync_assets.contract.layout import Field, Layout
@@ -23,6 +22,7 @@ from incsync_assets.kit.arrow.pieces import numbered
 from incsync_assets.kit.arrow.scratch import Scratch
 from incsync_assets.kit.arrow.sent_rows import Extra, Piece, SentRows, joined_keys_of
 from incsync_assets.kit.copy_data import Buffer
+from incsync_assets.kit.read_ahead import read_ahead
 
 
 @dataclass(frozen=True)

@@ -122,11 +122,11 @@ class MysqlRows(SentRows):
     def totals(self) -> Totals:
         """In the server. The digest of the keys takes pulling them."""
         sums = self.layout.sums
-        parts = [
-            f"COALESCE(SUM({f}({in_full(quoted(each.source.name), each.source)})), 0)"
-            for each in sums
-            for f in ("", "ABS")
-        ]
+        parts = []
+        for field in sums:
+            value = in_full(quoted(field.source.name), field.source)
+            magnitude = f"SUM(ABS({value}))" if float_tolerance(field) else "0"
+            parts += [f"COALESCE(SUM({value}), 0)", f"COALESCE({magnitude}, 0)"]
         [(rows, *totals)] = self.session.rows(self.select("COUNT(*)", *parts))
         of_keys = replace(self, layout=replace(self.layout, sums=()))
         return Totals(
