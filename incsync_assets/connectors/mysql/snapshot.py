@@ -1,5 +1,6 @@
 """A MySQL table at one instant, with what its catalog adds to the cursor read."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from incsync_assets.connectors.mysql.dialect import compared
@@ -12,7 +13,7 @@ from incsync_assets.connectors.mysql.types import decoded, quoted, sorts_as_it_c
 from incsync_assets.contract.log import ReadsByLog, Told
 from incsync_assets.contract.schema import Key
 from incsync_assets.contract.state import KeyRange
-from incsync_assets.kit.cursor.key_ranges import MOST_RANGES, key_ranges
+from incsync_assets.kit.cursor.key_ranges import MOST_RANGES, counted_ranges, key_ranges
 from incsync_assets.kit.cursor.snapshot import CursorSnapshot
 
 
@@ -56,9 +57,15 @@ class MysqlSnapshot(CursorSnapshot[str, MysqlRows, Position], ReadsByLog):
                 return None
             return tuple(text.decode() for text in found[0])
 
+        def extremes() -> Sequence[int | None]:
+            query = selection.rows(high=self.high).select(f"MIN({names})", f"MAX({names})")
+            return list(selection.session.rows(query)[0])
+
         if not (selection.has_unique_keys and all(map(sorts_as_it_compares, key))):
             return [KeyRange(None, None)]
-        return key_ranges(bound_after, max(rows, self.estimate_rows() // MOST_RANGES))
+        estimate = self.estimate_rows()
+        counted = counted_ranges(key, extremes, estimate, rows)
+        return counted or key_ranges(bound_after, max(rows, estimate // MOST_RANGES))
 
     def rows_in(self, keys: KeyRange) -> MysqlRows:
         rows, key = (

@@ -3,7 +3,7 @@
 This goes to libpq directly: psycopg's own COPY objects cost several Python calls for each row.
 """
 
-import selectors
+import select
 from collections.abc import Generator, Iterable
 from itertools import repeat
 
@@ -16,7 +16,7 @@ from incsync_assets.contract.target import OnRows
 from incsync_assets.kit.copy_data import Buffer, CopyData, NotEncodable
 
 BUFFER_BYTES = 128 * 1024
-_READ, _WRITE = selectors.EVENT_READ, selectors.EVENT_WRITE
+_READ, _WRITE = select.POLLIN, select.POLLOUT
 _DONE = (pq.ExecStatus.COMMAND_OK, pq.ExecStatus.TUPLES_OK)
 _COPYING = (pq.ExecStatus.COPY_IN, pq.ExecStatus.COPY_OUT, pq.ExecStatus.COPY_BOTH)
 
@@ -26,6 +26,8 @@ class Wire:
         self, session: Session, statement: sql.Composable, *, is_fixed_sql: bool = False
     ) -> None:
         self._patience = session.patience
+        # A selector would cost as much as the rows that each wait brings.
+        self._poll = select.poll()
         if not is_fixed_sql:
             session.flush()
         self.pgconn = session.connection.pgconn
@@ -41,10 +43,10 @@ class Wire:
             raise psycopg.OperationalError("the server stopped answering")
 
     def has_input(self, seconds: float, events: int = _READ) -> bool:
-        with selectors.PollSelector() as selector:
-            selector.register(self.pgconn.socket, events)
-            ready = selector.select(seconds)
-        if ready and ready[0][1] & _READ:
+        self._poll.register(self.pgconn.socket, events)
+        ready = self._poll.poll(max(0, seconds) * 1000)
+        # Reading is also what tells of a closed socket.
+        if ready and ready[0][1] != _WRITE:
             self.pgconn.consume_input()
         return bool(ready)
 

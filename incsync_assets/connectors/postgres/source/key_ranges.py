@@ -1,5 +1,7 @@
 """Cuts a source into key ranges, in the source's own order."""
 
+from functools import partial
+
 from psycopg import sql
 
 from incsync_assets.connectors.postgres.casts import cast, value_for
@@ -14,7 +16,7 @@ from incsync_assets.connectors.postgres.fragments import (
 from incsync_assets.connectors.postgres.row_set import SqlRows
 from incsync_assets.contract.schema import Key
 from incsync_assets.contract.state import KeyRange
-from incsync_assets.kit.cursor.key_ranges import MOST_RANGES, key_ranges
+from incsync_assets.kit.cursor.key_ranges import MOST_RANGES, counted_ranges, key_ranges
 
 # Without an index, each costs a scan.
 _MOST_RANGES_UNINDEXED = 8
@@ -35,8 +37,12 @@ def split(rows: SqlRows, size: int, *, indexed: bool) -> list[KeyRange]:
         found = rows.session.rows(compose("SELECT {} FROM ({}) AS r", texts, edge))
         return tuple(found[0]) if len(found) == 2 else None
 
+    estimate, columns = estimate_rows(rows), [field.source for field in rows.layout.key]
+    extremes = partial(rows.session.row, rows.select(compose("min({0}), max({0})", key[0])))
+    if indexed and (counted := counted_ranges(columns, extremes, estimate, size)):
+        return counted
     most = MOST_RANGES if indexed else _MOST_RANGES_UNINDEXED
-    return key_ranges(bound_after, max(size, estimate_rows(rows) // most), most)
+    return key_ranges(bound_after, max(size, estimate // most), most)
 
 
 def rows_in(rows: SqlRows, keys: KeyRange) -> SqlRows:
