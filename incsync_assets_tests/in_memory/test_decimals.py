@@ -34,3 +34,10 @@ def test_decimal_is_read_exactly_or_not_at_all(text, digits):
     else:
         with pytest.raises((ValueError, ArithmeticError)):
             decimals(texts, wanted)
+
+
+@pytest.mark.parametrize("text", ["\u0661\u0662", "1_000", "NaN", ""])
+@pytest.mark.parametrize("beside", ["7", "1e1"])
+def test_what_is_no_number_is_none_beside_any_other(text, beside):
+    with pytest.raises(ValueError, match=r"number|decimal|Decimal"):
+        decimals(pa.array([text, beside]), pa.decimal128(18, 2))

@@ -88,6 +88,7 @@ def _cast(values: Values, wanted: pa.DataType, field: Field) -> Values:
     is_number = field.target.type.family in NUMBERS
     if is_number and field.source.type.family is Family.TEXT:
         _refuse_codes(values)
+        values = pc.ascii_trim_whitespace(values) if pa.types.is_decimal(wanted) else values
     if pa.types.is_floating(wanted) and not field.target.type.holds(field.source.type):
         return _unrounded(values, wanted)
     if pa.types.is_binary(wanted) and field.source.type.base.bare == "bytea":

@@ -11,7 +11,8 @@ from incsync_assets.kit.arrow.decimals import decimals
 from incsync_assets.kit.arrow.types import MAX_DECIMAL_DIGITS
 from incsync_assets.kit.copy_data import Buffer, NotEncodable
 
-# Arrow reads these as PostgreSQL does, or else not at all. Instants come in UTC.
+# Arrow reads these as PostgreSQL does, or else not at all. `SentRows.pull` gives an instant in UTC
+# and without an offset, and so spelled, it has the bytes of a plain timestamp.
 _TYPES = {
     "smallint": pa.int16(),
     "integer": pa.int32(),

@@ -12,6 +12,8 @@ import pyarrow.compute as pc
 from incsync_assets.kit.arrow.pieces import holding
 from incsync_assets.kit.arrow.types import MAX_DECIMAL_DIGITS
 
+_NUMBER = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
+
 
 def fitted(number: Decimal, precision: int, scale: int) -> Decimal:
     """Raises an `ArithmeticError` unless the type holds it."""
@@ -24,6 +26,9 @@ def decimals(texts: pa.ChunkedArray | pa.Array, wanted: pa.DataType) -> pa.Chunk
     chunks = texts if isinstance(texts, pa.ChunkedArray) else pa.chunked_array([texts])
     if _suit_arrow(chunks, wanted.scale):
         return texts.cast(wanted)
+    # Python would also read other scripts' digits, and underscores.
+    if not pc.all(pc.match_substring_regex(chunks, _NUMBER), min_count=0).as_py():
+        raise ValueError("it is no number")
     numbers = (
         None if text is None else fitted(Decimal(text), wanted.precision, wanted.scale)
         for text in texts.to_pylist()
