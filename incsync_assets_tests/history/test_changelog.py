@@ -3,6 +3,9 @@ from itertools import count
 import pytest
 
 from incsync_assets import read_changes
+from incsync_assets.engine.attempts import begin_load
+from incsync_assets.engine.options import RunOptions
+from incsync_assets.engine.progress import Progress
 from incsync_assets.errors import IncsyncError
 from incsync_assets_tests.guarantees.faults import kill
 from incsync_assets_tests.guarantees.sources import keep_state_elsewhere
@@ -145,6 +148,17 @@ def test_load_in_chunks_is_one_commit_however_often_it_is_killed(stores, streams
     key = "SELECT pg_get_constraintdef(oid) FROM pg_constraint WHERE conname = %s"
     assert stores.target(key, ["orders_changelog_pkey"]) == [("PRIMARY KEY (_commit, _position)",)]
     assert failed_verdicts(stores) == []
+
+
+def test_reader_of_the_new_changelog_does_not_hold_up_a_load_in_chunks(stores):
+    stores.source("INSERT INTO orders SELECT n, 'C', 1, '2026-01-04' FROM generate_series(4, 60) n")
+    stores.configure(chunk_rows=15, retries=0, timeouts={"lock": "1s"})
+    begin_load(*stores.opened(), RunOptions(), Progress())
+
+    with stores.target.begin("SELECT FROM orders_changelog"):
+        stores.run()
+
+    assert stores.target("SELECT count(*), max(_position) FROM orders_changelog") == [(60, 60)]
 
 
 @pytest.mark.parametrize("state", ["in the target", "elsewhere"])

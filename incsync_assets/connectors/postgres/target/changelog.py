@@ -18,6 +18,7 @@ from incsync_assets.connectors.postgres.target.table import WrittenTable
 from incsync_assets.connectors.postgres.winners import Winners
 from incsync_assets.contract.changelog import Change, Commit, Extent, Grouping
 from incsync_assets.contract.schema import Key
+from incsync_assets.errors import Disconnected, Refused, Transient
 
 _ADDS = sql.SQL("_row_kind IN ('+I', '+U')")
 _LAST_FIRST = sql.SQL("_commit DESC, _position DESC")
@@ -190,7 +191,7 @@ class PostgresChangelog:
         session, table = self._session, self._into.described
         is_new = table and table.key_is_deferred
         key = is_new and session.row(_PLAIN_KEY, table=self._log.table.as_string())
-        if not key:
+        if not (key and self._locks_at_once()):
             yield
             return
         name = sql.Identifier(key.name)
@@ -199,6 +200,17 @@ class PostgresChangelog:
         session.defer(ROOM_TO_SORT)
         restore = "ALTER TABLE {log} ADD CONSTRAINT {name} {key}"
         session.execute(self._sql(restore, name=name, key=sql.SQL(key.definition)))
+
+    def _locks_at_once(self) -> bool:
+        """A reader's open transaction must not fail the load."""
+        try:
+            with self._session.savepoint(is_fixed_sql=True):
+                self._session.execute(self._sql("LOCK {log} NOWAIT"))
+        except Disconnected:
+            raise
+        except (Transient, Refused):
+            return False
+        return True
 
     def stamp(self, commit: int) -> str | None:
         query = "SELECT extract(epoch FROM committed_at)::text FROM {commits} WHERE number = {n}"
