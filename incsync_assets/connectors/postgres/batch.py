@@ -13,10 +13,32 @@ from psycopg.rows import RowMaker, no_result
 _BETWEEN = "\n;"
 
 
+class ResultColumn(NamedTuple):
+    name: str
+    # Its OID and its modifier.
+    type: tuple[int, int]
+    # The table's OID and the column's number, if it is a plain column. Otherwise zeros.
+    table: int
+    number: int
+
+
 class Answer(NamedTuple):
     rows: list[Any]
     rowcount: int
     result: Any
+
+    @property
+    def columns(self) -> list[ResultColumn]:
+        result = self.result
+        return [
+            ResultColumn(
+                (result.fname(n) or b"").decode(),
+                (result.ftype(n), result.fmod(n)),
+                result.ftable(n),
+                result.ftablecol(n),
+            )
+            for n in range(result.nfields)
+        ]
 
 
 class Batch:

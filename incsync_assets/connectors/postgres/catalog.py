@@ -131,8 +131,8 @@ def describe(
     # Later tables mostly have the first one's types.
     is_first = not (session.is_connected and _built_in_types(session))
     queries += [_TYPES.format(_BUILT_IN_TYPES.format(oid=_DESCRIBED))] * is_first
-    with session.greeting_with(*queries), session.asking_ahead(*queries):
-        _, found, columns, keys, *others = map(session.rows, queries)
+    with session.greeting_with(*queries):
+        _, found, columns, keys, *others = (each.rows for each in session.together(*queries))
     types = others.pop() if is_first else []
     if (relation := _found(session, name, found)) is None:
         return None

@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import timedelta
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import psycopg
 from psycopg import pq, sql
@@ -24,15 +24,6 @@ Query = str | sql.Composable
 
 _FETCH_ROWS = 10_000
 _GRACE = timedelta(seconds=5)
-
-
-class ResultColumn(NamedTuple):
-    name: str
-    # Its OID and its modifier.
-    type: tuple[int, int]
-    # The table's OID and the column's number, if it is a plain column. Otherwise zeros.
-    table: int
-    number: int
 
 
 class Session:
@@ -126,13 +117,20 @@ class Session:
     def asking_ahead(self, *queries: Query) -> Iterator[None]:
         """They run right after the block's first statement, and in its transaction.
 
-        The block is given those answers when it asks for them.
+        The block is given those answers when it asks for them, so it must be right without.
         """
         self._ahead = queries
         try:
             yield
         finally:
             self._ahead, self._batch.answers = (), {}
+
+    def together(self, *queries: Query) -> list[Answer]:
+        """In this order, in one transaction, and in one trip."""
+        texts = [self._text(query, {}) for query in queries]
+        with self.asking_ahead(*texts):
+            answers = {texts[0]: self.execute(texts[0])} | self._batch.answers
+        return [answers[text] for text in texts]
 
     def command(self, statement: Query) -> None:
         """Outside a transaction, and with settings that last. Not for use through a pooler."""
@@ -274,23 +272,6 @@ class Session:
     def value(self, query: Query, **values: object) -> Any:
         row = self.row(query, **values)
         return None if row is None else row[0]
-
-    def result_columns(self, query: Query) -> list[ResultColumn]:
-        """Also locks all that the query reads, even with LIMIT 0."""
-        result = self.execute(query).result
-        return (
-            [
-                ResultColumn(
-                    (result.fname(n) or b"").decode(),
-                    (result.ftype(n), result.fmod(n)),
-                    result.ftable(n),
-                    result.ftablecol(n),
-                )
-                for n in range(result.nfields)
-            ]
-            if result
-            else []
-        )
 
     def stream(self, query: sql.Composable) -> Generator[Any, None, None]:
         """Rows through a server-side cursor, which ends with the open transaction."""

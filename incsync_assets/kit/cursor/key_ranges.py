@@ -11,6 +11,8 @@ from incsync_assets.contract.types import Family
 MOST_RANGES = 256
 # Fewer rows are quickly walked, and their estimate is often a mere guess.
 _MANY_ROWS = 100_000
+# With more gaps, chunks would come out much smaller than they were asked to be.
+_KEYS_FOR_A_ROW = 1.5
 
 
 def key_ranges(
@@ -35,7 +37,7 @@ def counted_ranges(
     if [column.type.family for column in key] != [Family.INTEGER] or rows < _MANY_ROWS:
         return None
     lowest, highest = extremes()
-    if lowest is None or highest is None or highest - lowest > 1.5 * rows:
+    if lowest is None or highest is None or highest - lowest > _KEYS_FOR_A_ROW * rows:
         return None
     step = max(size, int(highest - lowest) // MOST_RANGES + 1)
     return _between([None, *((str(n),) for n in range(int(lowest) + step - 1, int(highest), step))])

@@ -1,6 +1,8 @@
 """How far a PostgreSQL source has been read. Stored with the state, so part of its format."""
 
+from collections.abc import Iterable
 from dataclasses import field
+from typing import Any
 
 from psycopg import sql
 
@@ -51,12 +53,9 @@ class Position(CursorPosition):
     deletions: int = 0
 
 
-def locked_storage(session: Session) -> dict[int, Storage]:
-    """The relations that this transaction has locked, with their files as they are right now."""
-    return {
-        row.oid: Storage(kind=row.kind, file=row.file, attached=row.attached)
-        for row in session.rows(STORAGE)
-    }
+def storage_in(rows: Iterable[Any]) -> dict[int, Storage]:
+    """From `STORAGE`: the relations that its transaction had locked, with their files just then."""
+    return {row.oid: Storage(kind=row.kind, file=row.file, attached=row.attached) for row in rows}
 
 
 def restructured(session: Session, last: Position, now: Position) -> tuple[list[int], list[int]]:

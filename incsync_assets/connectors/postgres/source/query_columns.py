@@ -5,9 +5,10 @@ from contextlib import suppress
 from psycopg import sql
 
 from incsync_assets.connectors.postgres import catalog
+from incsync_assets.connectors.postgres.batch import ResultColumn
 from incsync_assets.connectors.postgres.casts import cast
 from incsync_assets.connectors.postgres.fragments import compose
-from incsync_assets.connectors.postgres.session import ResultColumn, Session
+from incsync_assets.connectors.postgres.session import Session
 from incsync_assets.contract.schema import Column
 from incsync_assets.errors import Refused
 from incsync_assets.kit.cursor.own_sql import LAST_TIE, UserSql
@@ -49,7 +50,7 @@ def _first_to_run(
         values = {n: sql.NULL if n.startswith(LAST_TIE) else null for n in query.parameters}
         runnable = compose("{} AS query", query.bound(values))
         with session.savepoint():
-            return runnable, session.result_columns(compose("SELECT * FROM {} LIMIT 0", runnable))
+            return runnable, session.execute(compose("SELECT * FROM {} LIMIT 0", runnable)).columns
 
     try:
         return describe(sql.NULL)

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
 from functools import cached_property
+from typing import Any
 
 from psycopg import sql
 
 from incsync_assets.connectors.postgres.catalog import FIRST_USER_OID
 from incsync_assets.connectors.postgres.fragments import names
 from incsync_assets.connectors.postgres.login import TIMELINE
-from incsync_assets.connectors.postgres.session import Session
+from incsync_assets.connectors.postgres.session import Query, Session
 from incsync_assets.connectors.postgres.source import floor, position, shape, window
 from incsync_assets.connectors.postgres.source.position import Position, Storage
 from incsync_assets.connectors.postgres.source.selection import Selection
@@ -33,16 +34,33 @@ def snapshots_of(session: Session, surveys: Sequence["Survey"]) -> list[Postgres
     A survey made inside it would miss the writers that had ended by then, and so its floor would
     pass their rows, which the snapshot does not see.
     """
-    locks = [survey.locking_query for survey in surveys]
-    with session.asking_ahead(*locks, position.STORAGE, floor.XID_RANGE):
-        for survey in surveys:
-            survey.lock()
-        storage, (xmin, xmax) = position.locked_storage(session), session.row(floor.XID_RANGE)
+    storage, [(xmin, xmax)] = _locking(session, surveys, floor.XID_RANGE)
     # A table that is rewritten between the snapshot and the lock would look empty. Own SQL and
     # some relations cannot be locked ahead, so the files are compared instead.
     if set(storage.items()) != {each for survey in surveys for each in survey.storage.items()}:
         raise SourceRestructured("the source was altered as the run began. Run again.")
     return [survey.snapshot(xmin, xmax) for survey in surveys]
+
+
+def _locking(
+    session: Session, surveys: Sequence["Survey"], *then: Query
+) -> tuple[dict[int, Storage], list[Any]]:
+    """Locks all that the sources read, and makes sure that their columns are as described.
+
+    Gives their storage, and the row of each query that is asked `then`, under those locks.
+    """
+    changed = SourceRestructured("the source's columns changed during the run. Run again.")
+    try:
+        answers = session.together(
+            *(each.locking_query for each in surveys), position.STORAGE, *then
+        )
+    except Refused as error:
+        raise changed if "does not exist" in str(error) else error from None
+    for survey, answer in zip(surveys, answers, strict=False):
+        if [column.type for column in answer.columns] != survey.column_types:
+            raise changed
+    storage, *others = answers[len(surveys) :]
+    return position.storage_in(storage.rows), [answer.rows[0] for answer in others]
 
 
 class Survey:
@@ -55,16 +73,15 @@ class Survey:
         # Only an update can take a row out of a filter or a view.
         can_hide_rows = bool(origin.why_no_xmin or origin.filter)
         deleted = position.deletions_query(updates_too=can_hide_rows and follows_deletes)
-        tells_timeline, is_standby = origin.server.tells_timeline, origin.server.is_standby
-        with session.asking_ahead(position.STORAGE, deleted, *[TIMELINE] * tells_timeline):
-            self.lock()
-            self.storage = storage = position.locked_storage(session)
-            self._deletions = int(session.value(deleted))
-            self._timeline = session.value(TIMELINE) if tells_timeline else None
+        timeline = TIMELINE if origin.server.tells_timeline else "SELECT NULL"
+        storage, [(deletions,), (self._timeline,)] = _locking(session, [self], deleted, timeline)
+        self.storage, self._deletions = storage, int(deletions)
         self._facts = _facts(selection, storage)
         self._counts_anew = bool(last and _may_count_anew(selection, last, storage))
         if read.advance and selection.cursor:
             known = last.floor if last and not self._counts_anew else None
+            is_standby = origin.server.is_standby
+            # The writers are listed after the block's first statement, which must be the value's.
             with session.asking_ahead(*floor.queries_for_transactions(is_standby=is_standby)):
                 self._value = selection.highest_past_value(known, _STAMP_TO_LOCK)
                 self._writers = floor.list_transactions(session, is_standby=is_standby)
@@ -78,18 +95,9 @@ class Survey:
     def _columns(self) -> list[Column]:
         return [c for c in self._selection.layout.source_columns if not c.derivation]
 
-    def lock(self) -> None:
-        """Locks all that the source reads, and makes sure that its columns are as described."""
-        session, columns = self._selection.session, self._columns
-        found: list[tuple[int, int]] | None
-        try:
-            found = [column.type for column in session.result_columns(self.locking_query)]
-        except Refused as error:
-            if "does not exist" not in str(error):
-                raise
-            found = None
-        if found != [(column.type.base.oid, column.type.base.modifier) for column in columns]:
-            raise SourceRestructured("the source's columns changed during the run. Run again.")
+    @property
+    def column_types(self) -> list[tuple[int, int]]:
+        return [(column.type.base.oid, column.type.base.modifier) for column in self._columns]
 
     def snapshot(self, xmin: int, xmax: int) -> PostgresSnapshot:
         selection, last, server = self._selection, self._last, self._selection.origin.server
