@@ -146,7 +146,7 @@ def describe(
 
 
 def is_missing(session: Session, name: TableName) -> bool:
-    """A tenth of the server's work for a description."""
+    """One small query, where a description is four or more."""
     is_there = session.value(compose("SELECT {} IS NOT NULL", _named(name)))
     return not (is_there or _found(session, name, ()))
 
