@@ -1,7 +1,6 @@
 """A set of the files' rows."""
 
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -52,11 +51,11 @@ class FileRows(PickedByKey, SentRows):
         return value_text.joined_keys(self.unread.keys() if self.unread else ())
 
     def copy_data(self) -> Generator[Buffer, None, None]:
-        return _ahead(super().copy_data())
+        return read_ahead(super().copy_data())
 
     def binary_data(self) -> Generator[Buffer, None, None] | None:
         schema = binary_schema(self.layout.fields)
-        return _ahead(binary_buffers(schema, self.tables())) if schema else None
+        return read_ahead(binary_buffers(schema, self.tables())) if schema else None
 
     def pull(self, fields: Sequence[Field], extra: Extra = None) -> Iterator[Piece]:
         layout, scratch = self.layout, Scratch()
@@ -91,8 +90,3 @@ class FileRows(PickedByKey, SentRows):
                 numbered(values) if is_kept.all() else numbered(values).filter(is_kept),
                 {int(places[place]): cause for place, cause in causes.items() if is_kept[place]},
             )
-
-
-def _ahead(buffers: Generator[Buffer, None, None]) -> Generator[Buffer, None, None]:
-    with closing(buffers):
-        yield from read_ahead(buffers)

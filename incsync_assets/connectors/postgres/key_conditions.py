@@ -8,7 +8,7 @@ from incsync_assets.connectors.postgres.casts import cast
 from incsync_assets.connectors.postgres.comparable_values import Side, column_on, key_text
 from incsync_assets.connectors.postgres.fragments import all_of, any_of, compose, listed
 from incsync_assets.connectors.postgres.session import Session
-from incsync_assets.contract.layout import Layout
+from incsync_assets.contract.layout import Field, Layout
 from incsync_assets.contract.schema import Column, Key
 from incsync_assets.contract.types import Family
 
@@ -22,9 +22,8 @@ def has_key_among(
     own_keys: bool = False,
     as_text: bool = False,
 ) -> sql.Composable:
-    column = None if as_text else integer_key(session, layout, side)
-    fits = column and (own_keys or side == "source" or column.type.holds(layout.key[0].source.type))
-    if column and fits and (None,) not in keys:
+    column = integer_key(session, layout, side)
+    if column and _may_cast(layout.key[0], side, own_keys, as_text) and (None,) not in keys:
         numbers = "{" + ",".join([str(text) for (text,) in keys]) + "}"
         array = cast(numbers, f"{column.type.base.bare}[]")
         return compose("{} = ANY ({})", sql.Identifier(column.name), array)
@@ -45,6 +44,12 @@ def integer_key(session: Session, layout: Layout, side: Side) -> Column | None:
     return column_on(side, field) if is_integer else None
 
 
+def _may_cast(field: Field, side: Side, own_keys: bool, as_text: bool) -> bool:
+    """Casting the keys lets an index serve, but only a type that holds them all is safe."""
+    holds = field.target.type.holds(field.source.type) and not as_text
+    return own_keys or side == "source" or holds
+
+
 def _among_alike(
     layout: Layout, side: Side, keys: list[Key], own_keys: bool, as_text: bool
 ) -> sql.Composable:
@@ -59,9 +64,7 @@ def _among_alike(
             continue
         arrays.append(cast(list(texts), "text[]"))
         aliases.append(alias)
-        # Casting the keys lets an index serve, but only a type that holds them all is safe.
-        holds = field.target.type.holds(field.source.type) and not as_text
-        if own_keys or side == "source" or holds:
+        if _may_cast(field, side, own_keys, as_text):
             held.append(column)
             wanted.append(cast(alias, column_on(side, field).type.base.bare))
         else:
