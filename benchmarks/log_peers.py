@@ -9,7 +9,8 @@ from pathlib import Path
 from contenders import HERE, Tool
 from workload import Workload, new_database
 
-from incsync_assets.sandbox.server import HOST, EmbeddedPostgres
+from incsync_assets.sandbox.ports import HOST
+from incsync_assets.sandbox.server import EmbeddedPostgres
 from incsync_assets_tests.engines.installed import ENGINES
 
 

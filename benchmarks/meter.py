@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
-from incsync_assets.sandbox.server import HOST
+from incsync_assets.sandbox.ports import HOST
 
 # Of a round trip between two regions that are near each other.
 FAR_SECONDS = 0.02

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 from pyarrow.fs import S3FileSystem
 
 from incsync_assets.sandbox.binaries import conda_forge_programs
-from incsync_assets.sandbox.server import HOST, free_port
+from incsync_assets.sandbox.ports import HOST, free_port
 from incsync_assets_tests.guarantees.waiting import wait_until
 
 

@@ -21,7 +21,7 @@ from dotenv import dotenv_values
 
 from incsync_assets.config.loading import CONFIG_VARIABLE
 from incsync_assets.errors import Failed, Refused
-from incsync_assets.sandbox.server import HOST
+from incsync_assets.sandbox.ports import HOST
 
 # The same as the repository's dagster.yaml, which an installed package does not have.
 SETTINGS = {

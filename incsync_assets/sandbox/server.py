@@ -5,7 +5,6 @@ import pwd
 import secrets
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
 import time
@@ -17,15 +16,9 @@ import psycopg
 
 from incsync_assets.errors import Failed
 from incsync_assets.sandbox.binaries import postgres_programs
+from incsync_assets.sandbox.ports import HOST, free_port
 
-HOST = "127.0.0.1"
 _STARTUP_SECONDS = 60
-
-
-def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind((HOST, 0))
-        return int(probe.getsockname()[1])
 
 
 def unprivileged() -> dict[str, Any]:

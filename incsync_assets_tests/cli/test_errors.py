@@ -2,7 +2,7 @@ import socket
 
 import pytest
 
-from incsync_assets.sandbox.server import HOST
+from incsync_assets.sandbox.ports import HOST
 from incsync_assets_tests.cli.output import only_line
 
 PASSWORD = "s3cret-not-to-be-shown"

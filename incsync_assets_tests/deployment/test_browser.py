@@ -6,7 +6,7 @@ import pytest
 import yaml
 from playwright.sync_api import expect, sync_playwright
 
-from incsync_assets.sandbox.server import free_port
+from incsync_assets.sandbox.ports import free_port
 from incsync_assets.sandbox.tutorial import CONFIG_WITH_ROLLUP, Tutorial
 from incsync_assets_tests.deployment.processes import Dagster, Service, eventually, required
 from incsync_assets_tests.postgres_server import QuickPostgres

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 import pytest
 from psycopg import sql
 
-from incsync_assets.sandbox.server import free_port
+from incsync_assets.sandbox.ports import free_port
 from incsync_assets_tests.deployment.processes import (
     REPOSITORY,
     Dagster,

@@ -1,4 +1,4 @@
-from incsync_assets.sandbox.server import free_port
+from incsync_assets.sandbox.ports import free_port
 from incsync_assets_tests.deployment.processes import Dagster, Service, eventually
 
 WAITING = "SELECT 1 FROM pg_stat_activity WHERE usename = %s AND wait_event_type = 'Lock'"

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from incsync_assets.sandbox.server import free_port
+from incsync_assets.sandbox.ports import free_port
 from incsync_assets_tests.deployment.processes import (
     REPOSITORY,
     Dagster,

@@ -9,12 +9,8 @@ from pathlib import Path
 
 import psycopg
 
-from incsync_assets.sandbox.server import (
-    HOST,
-    free_port,
-    hand_over,
-    unprivileged,
-)
+from incsync_assets.sandbox.ports import HOST, free_port
+from incsync_assets.sandbox.server import hand_over, unprivileged
 from incsync_assets_tests.guarantees.waiting import wait_until
 from incsync_assets_tests.postgres_server import QuickPostgres
 

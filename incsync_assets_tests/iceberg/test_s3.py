@@ -11,7 +11,7 @@ from botocore.credentials import Credentials
 from incsync_assets.connectors.iceberg.scheme import KEPT_SNAPSHOTS
 from incsync_assets.errors import Transient
 from incsync_assets.operations.upkeep import compact, reset
-from incsync_assets.sandbox.server import HOST, free_port
+from incsync_assets.sandbox.ports import HOST, free_port
 from incsync_assets.testing.project import THREE_ORDERS, counts
 from incsync_assets_tests.iceberg.warehouse import Warehouse
 from incsync_assets_tests.s3_server import s3_server

@@ -12,7 +12,8 @@ from typing import Any, Self
 
 import pymysql
 
-from incsync_assets.sandbox.server import HOST, free_port, hand_over, server_folder, unprivileged
+from incsync_assets.sandbox.ports import HOST, free_port
+from incsync_assets.sandbox.server import hand_over, server_folder, unprivileged
 
 _STARTUP_SECONDS = 90
 

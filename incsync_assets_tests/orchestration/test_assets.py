@@ -7,7 +7,7 @@ import yaml
 from incsync_assets import build_definitions
 from incsync_assets.errors import IncsyncError
 from incsync_assets.orchestration import feedback
-from incsync_assets.sandbox.server import free_port
+from incsync_assets.sandbox.ports import free_port
 from incsync_assets_tests.orchestration.driving import failure_of, launch, metadata_of, verdicts
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from incsync_assets import build_definitions
 from incsync_assets.orchestration import run_guard, triggers
-from incsync_assets.sandbox.server import free_port
+from incsync_assets.sandbox.ports import free_port
 from incsync_assets_tests.orchestration.driving import launch, tick
 
 

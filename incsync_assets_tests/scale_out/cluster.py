@@ -14,7 +14,7 @@ import yaml
 
 from incsync_assets.orchestration.executors import BROKER_VARIABLE
 from incsync_assets.sandbox.binaries import conda_forge_programs
-from incsync_assets.sandbox.server import HOST, free_port
+from incsync_assets.sandbox.ports import HOST, free_port
 from incsync_assets_tests.deployment.processes import quick_start
 from incsync_assets_tests.guarantees.waiting import wait_until
 

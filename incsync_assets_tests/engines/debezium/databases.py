@@ -2,7 +2,7 @@
 
 from contextlib import contextmanager
 
-from incsync_assets.sandbox.server import HOST
+from incsync_assets.sandbox.ports import HOST
 from incsync_assets_tests.engines.debezium.tables import POSTGRES_TYPES
 from incsync_assets_tests.engines.debezium.values import mysql_rows, postgres_rows
 
