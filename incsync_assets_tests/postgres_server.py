@@ -52,9 +52,12 @@ class QuickPostgres(EmbeddedPostgres):
             self._admin.execute(f"ALTER ROLE postgres PASSWORD '{_scram_verifier(self.password)}'")
         return self
 
-    def stop(self, *, crash=False):
+    def forget_connection(self):
         if self._connection:
             self._connection.close()
+
+    def stop(self, *, crash=False):
+        self.forget_connection()
         super().stop(crash=crash)
 
     def create_database(self, name):

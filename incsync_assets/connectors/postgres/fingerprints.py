@@ -7,6 +7,7 @@ from psycopg import sql
 from incsync_assets.config.values import TableName
 from incsync_assets.connectors.postgres.catalog import FIRST_USER_OID
 from incsync_assets.connectors.postgres.fragments import compose, table_identifier
+from incsync_assets.connectors.postgres.login import STARTED
 from incsync_assets.connectors.postgres.session import Session
 from incsync_assets.contract.many_tables import fingerprint
 from incsync_assets.errors import Disconnected, IncsyncError
@@ -16,15 +17,14 @@ _TABLES_AT_ONCE = 100
 # The OID of the ordinary way to store a table.
 _HEAP = 2
 # The file is the table's as it is now: one that was rewritten after the snapshot looks empty in it.
-# After a restore or a crash, which resets the statistics, places and ids are given out again.
+# After a restore or a crash, places and ids are given out again.
 # In a plain table nothing but a write changes a value, as renaming an enum's label would.
 _SHAPES = f"""
 SELECT n, c.oid::regclass::text AS name, concat(
     current_database(), current_user, c.oid, ' ', row_security_active(c.oid),
     (SELECT string_agg(pg_relation_filenode(relid)::text, ' ' ORDER BY relid)
      FROM pg_partition_tree(c.oid)),
-    pg_relation_filenode(c.oid), ' ', extract(epoch FROM pg_postmaster_start_time()),
-    (SELECT extract(epoch FROM stats_reset) FROM pg_stat_bgwriter),
+    pg_relation_filenode(c.oid), ' ', {STARTED},
     (SELECT string_agg(concat(attnum, attname, ' ', atttypid, ' ', atttypmod), ',' ORDER BY attnum)
      FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped)) AS shape,
     relkind = 'r' AND NOT relhassubclass AND relam = {_HEAP} AND NOT EXISTS (

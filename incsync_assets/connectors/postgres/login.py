@@ -24,12 +24,19 @@ SELECT CASE WHEN NOT pg_is_in_recovery()
             THEN ('x' || left(pg_walfile_name(pg_current_wal_lsn()), 8))::bit(32)::int END
 """
 _CLUSTER = "SELECT system_identifier FROM pg_control_system()"
-_SERVER = """
+# When one of its processes crashes, the server recovers without a new start time. That may undo
+# commits and give their ids out again, and it resets the statistics.
+STARTED = (
+    "extract(epoch FROM greatest(pg_postmaster_start_time(), "
+    "pg_stat_get_bgwriter_stat_reset_time()))::text"
+)
+_SERVER = f"""
 SELECT current_setting('TimeZone') AS time_zone, pg_is_in_recovery() AS is_standby,
        quote_ident(current_database()) AS database,
        (SELECT oid FROM pg_database WHERE datname = current_database()) AS database_oid,
        current_setting('server_encoding') || hashtextextended('incsync' COLLATE "C", 0) AS hashing,
-       extract(epoch FROM pg_postmaster_start_time())::text AS started, version() AS build,
+       {STARTED} AS started, version() AS build,
+       current_setting('synchronous_commit') = 'off' AS commits_lazily,
        has_database_privilege(current_database(), 'TEMP') AS may_stage,
        has_function_privilege('pg_control_system()', 'EXECUTE') AS tells_cluster
 """
@@ -62,6 +69,8 @@ class Server(NamedTuple):
     tells_timeline: bool
     # Whether its system can tell, during a query, that the client has gone.
     notices_hang_ups: bool
+    # Whether it reports a commit that a crash can still undo.
+    commits_lazily: bool
 
 
 class ImpatientConnection(psycopg.Connection[Any]):
@@ -141,6 +150,7 @@ def greet(
         row.may_stage,
         tells_timeline=wants_timeline and unless_refused(TIMELINE) is not None,
         notices_hang_ups="linux" in row.build or "darwin" in row.build,
+        commits_lazily=row.commits_lazily,
     )
 
 
@@ -160,6 +170,9 @@ def local_settings(
         # No keepalive is sent while an answer is unacknowledged. This also ends a client that
         # stops reading for as long, as a reader does while it waits for a slow target.
         settings["tcp_user_timeout"] = "60000"
+    if purpose == "writer" and server and server.commits_lazily:
+        # A checkpoint in another database, or a slot, moves on once the rows have committed.
+        settings["synchronous_commit"] = "local"
     if version >= 170_000:
         settings["transaction_timeout"] = "0"
     if version >= 140_000 and server and server.notices_hang_ups:

@@ -42,7 +42,7 @@ class Position(CursorPosition):
     timeline: int | None
     storage: dict[int, Storage]
     facts: Facts = field(default_factory=dict)
-    # When the server was started. A copy of its files can only be put back while it is down.
+    # When the server last started or recovered. Only then can it have been set back.
     started: str | None = None
     candidate: Candidate | None = None
     # The snapshot's range of running transactions, as 64-bit ids.

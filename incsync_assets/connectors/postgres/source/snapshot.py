@@ -76,7 +76,7 @@ class PostgresSnapshot(CursorSnapshot[sql.Composable, SqlRows, Position], TellsL
         if last is None:
             return None
         if last.started not in (None, now.started):
-            return "the source's server was restarted, perhaps from a copy of its files"
+            return "the source's server has crashed or restarted, perhaps from a copy of its files"
         if self.is_set_back:
             return "the numbers in the source's cursor may have started again"
         if not now.uses_xmin and columns_came_or_went(last.facts, now.facts):
