@@ -24,6 +24,19 @@ def test_types_come_from_the_target_and_nothing_is_rounded(project, drop):
     assert project.verify().status == "ok"
 
 
+def test_column_of_hundreds_takes_only_hundreds(project, drop):
+    if int(project.target.value("SHOW server_version_num")) < 150_000:
+        pytest.skip("A negative scale needs PostgreSQL 15.")
+    project.target("CREATE TABLE orders (id int PRIMARY KEY, amount numeric(5, -2))")
+    project.configure(on_bad_row="quarantine", checks=None)
+    drop.write("a.csv", "id,amount\n1,1200\n2,1234\n3,1300.00\n4,\n")
+    parquet.write_table(pa.table({"id": [5, 6], "amount": [500, 501]}), drop.path / "b.parquet")
+
+    assert project.run().quarantined == 2
+    assert project.target("TABLE orders ORDER BY id") == [(1, 1200), (3, 1300), (4, None), (5, 500)]
+    assert project.verify().status == "ok"
+
+
 @pytest.mark.parametrize("target", TARGETS)
 def test_json_lines_and_parquet_keep_every_digit_and_bring_new_columns(project, drop, target):
     held = TARGETS[target](project)

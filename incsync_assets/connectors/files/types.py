@@ -55,6 +55,9 @@ def like(held: ColumnType) -> ColumnType:
     base = held.base
     if base.family is Family.TEXT or base.bare not in _BARE_NAMES:
         return file_type("text")
+    # Arrow would hold 1234 for a column of hundreds. As text, the target sees that it would round.
+    if base.bare == "numeric" and base.digits[1] < 0:
+        return file_type("text")
     return file_type(base.name if base.bare == "numeric" else base.bare)
 
 
