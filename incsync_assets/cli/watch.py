@@ -41,16 +41,18 @@ def watch(
     logged = [part for part in parts if config.logs(_owner(config, part))]
     watches = [_log_watch(part, names, output) for part in logged]
     threads = [threading.Thread(target=each.follow, daemon=True) for each in watches]
-    say("Watching for changes. Stop with Ctrl-C.", err=True)
     # An interrupt rolls back the run that it meets, which the next start makes again.
     with suppress(KeyboardInterrupt):
+        say("Watching for changes. Stop with Ctrl-C.", err=True)
         for thread in threads:
             thread.start()
         _poll([part for part in parts if part not in logged], names, output)
-    for each in watches:
-        each.stop()
-    for thread in filter(threading.Thread.is_alive, threads):
-        thread.join(_FAREWELL_SECONDS)
+    # A second one only cuts the farewell short. `timeout` sends two.
+    with suppress(KeyboardInterrupt):
+        for each in watches:
+            each.stop()
+        for thread in filter(threading.Thread.is_alive, threads):
+            thread.join(_FAREWELL_SECONDS)
 
 
 def _owner(config: Config, part: Sync | MirrorPart) -> Sync:
