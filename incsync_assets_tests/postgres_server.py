@@ -6,6 +6,7 @@ import hmac
 import os
 import secrets
 import shutil
+from contextlib import contextmanager
 from pathlib import Path
 
 from incsync_assets.sandbox.server import EmbeddedPostgres
@@ -59,6 +60,13 @@ class QuickPostgres(EmbeddedPostgres):
     def stop(self, *, crash=False):
         self.forget_connection()
         super().stop(crash=crash)
+
+    @contextmanager
+    def stopped(self):
+        """Meanwhile `data` may be copied or replaced."""
+        self.stop()
+        yield
+        self.start()
 
     def create_database(self, name):
         # Since version 15, the default also writes the whole template to the log.

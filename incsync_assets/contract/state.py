@@ -9,7 +9,7 @@ from incsync_assets.contract.schema import Checkpoint, Key, Value
 from incsync_assets.contract.totals import Totals
 from incsync_assets.contract.types import Family
 
-# 2 added `State.source`, and more fields in `TableCheck` and in the sources' positions.
+# 2 added fields to `State`, to `TableCheck` and to the sources' positions.
 FORMAT_VERSION = 2
 # Stands for `Snapshot.repeats` where it was not taken, and so equals none that is.
 NOT_TAKEN = "unknown"
@@ -112,6 +112,8 @@ class State(Record):
     definition: dict[str, Any]
     columns: dict[str, KnownColumn]
     target_identity: str
+    # Only in a state that is kept elsewhere, and so is not set back with the target.
+    target_started: str | None = None
     source: KnownSource = field(default_factory=KnownSource)
     row_security: bool = False
     start: Checkpoint | None = None

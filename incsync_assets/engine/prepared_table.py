@@ -149,6 +149,8 @@ def prepare(run: TableRun, ends: Endpoints) -> PreparedTable | None:
     run.layout = plan.layout
     run.report = replace(run.report, target_table=target.name)
     state = _starting_state(run, plan, target, stored)
+    if state.position is None:
+        state = replace(state, target_started=ends.target_started())
     return PreparedTable(run, ends, plan, target, state, was_created)
 
 

@@ -1,14 +1,19 @@
-"""A server crashes before its last commits are on the disk, and recovers without a restart."""
+"""A server loses commits that it has reported: in a crash, or to an older copy of its files."""
 
 import os
+import shutil
 import signal
+import subprocess
 from contextlib import contextmanager, suppress
 
 import psycopg
 import pytest
 
+from incsync_assets.operations.status import sync_status
+from incsync_assets_tests.guarantees.sources import keep_state_elsewhere
 from incsync_assets_tests.guarantees.waiting import wait_until
 from incsync_assets_tests.mirrors.shop import MirroredShop
+from incsync_assets_tests.mysql.target.warehouse import Warehouse
 from incsync_assets_tests.postgres_server import QuickPostgres
 from incsync_assets_tests.project import Project
 
@@ -24,7 +29,7 @@ def lazy():
 
 @contextmanager
 def ending_in_a_crash(database):
-    """Which undoes each commit of the block that did not wait for the disk."""
+    """Which undoes the block's commits that did not wait for the disk. The start time stays."""
     find_writer = "SELECT pid FROM pg_stat_activity WHERE backend_type = 'walwriter'"
 
     def has_recovered():
@@ -82,3 +87,37 @@ def test_rows_of_a_run_that_has_ended_outlast_a_crash_of_the_target(lazy, server
             project.run()
 
         project.assert_equal()
+
+
+@pytest.fixture(params=["postgres", "mariadb"])
+def own_target(request, project):
+    """A server that the test may stop, and the target's URL on it."""
+    if request.param == "postgres":
+        with QuickPostgres() as own:
+            yield own, own.url("postgres")
+    else:
+        with request.getfixturevalue("mariadb").another() as own:
+            yield own, Warehouse(own).url
+
+
+def test_target_that_is_set_back_without_its_state_ends_equal(orders, own_target):
+    own, orders.connections["warehouse"] = own_target
+    backup = own.data.with_name("backup")
+    keep_state_elsewhere(orders)
+    orders.configure(checks=None)
+    orders.run()
+    with own.stopped():
+        subprocess.run(["cp", "-a", own.data, backup], check=True)
+    orders.source("UPDATE orders SET amount = 1, updated_at = now() WHERE id = 1")
+    assert not orders.run().warnings
+    with own.stopped():
+        shutil.rmtree(own.data)
+        backup.rename(own.data)
+    assert sync_status(*orders.opened()).state == "behind"
+
+    report = orders.run()
+
+    assert report.updated == 1
+    assert "the target's server has restarted" in report.warnings[0]
+    assert orders.verify().status == "ok"
+    assert sync_status(*orders.opened()).state == "in step"

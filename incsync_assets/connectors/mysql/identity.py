@@ -51,15 +51,21 @@ def ddl_count(session: Session, ending: str = "") -> int | None:
     return sum(counts) if counts else None
 
 
-def server_facts(session: Session, database: str) -> Facts:
+def start_time(session: Session) -> str | None:
     schema = "information_schema" if session.is_mariadb else "performance_schema"
-    facts = {"the source is another database or server": database}
     with suppress(Denied):
         started = session.value(
             "SELECT UNIX_TIMESTAMP() - CAST(variable_value AS SIGNED) "
             f"FROM {schema}.global_status WHERE variable_name = 'Uptime'"
         )
-        facts["the server has restarted, and may have been restored"] = str(started)
+        return str(started)
+    return None
+
+
+def server_facts(session: Session, database: str) -> Facts:
+    facts = {"the source is another database or server": database}
+    if started := start_time(session):
+        facts["the server has restarted, and may have been restored"] = started
     return facts
 
 

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from incsync_assets.config.models import Sync
+from incsync_assets.connectors.mysql.identity import start_time
 from incsync_assets.connectors.mysql.target import review, types, values
 from incsync_assets.connectors.mysql.target.catalog import is_empty
 from incsync_assets.connectors.mysql.target.changes import Changes
@@ -26,7 +27,7 @@ from incsync_assets.contract.layout import Field, Layout
 from incsync_assets.contract.reports import Advises, Finding, Written
 from incsync_assets.contract.rows import Rows
 from incsync_assets.contract.schema import DELETED, DELETED_AT, Column, Key
-from incsync_assets.contract.target import Writing
+from incsync_assets.contract.target import Restarts, Writing
 from incsync_assets.contract.types import ColumnType, built_in
 from incsync_assets.errors import Failed
 from incsync_assets.kit.arrow.constants import constants_of
@@ -43,7 +44,7 @@ class _Orphans(Exception):
     """Rows were written that a foreign key would have rejected."""
 
 
-class MysqlTarget(ArrowTarget, Advises):
+class MysqlTarget(ArrowTarget, Restarts, Advises):
     def __init__(self, writer: Writer, sync: Sync, cascades: Cascades, state: StateTable) -> None:
         name = sync.target_table
         tables = cache(partial(MysqlTable, writer))
@@ -55,6 +56,9 @@ class MysqlTarget(ArrowTarget, Advises):
         self._writer, self._cascades = writer, cascades
         self._state = state if sync.state_connection == sync.target.connection else None
         self._deletes_rows = bool(sync.owns_its_table or sync.row_kind) and sync.deletes != "soft"
+
+    def started(self) -> str | None:
+        return start_time(self._writer)
 
     def stored_as(self, sent: ColumnType) -> ColumnType:
         return types.stored_as(sent)

@@ -48,6 +48,7 @@ from incsync_assets.contract.target import (
     KeepsCompanions,
     KeepsPeriods,
     KeepsVersions,
+    Restarts,
     ReviewsWrites,
     Target,
     Writing,
@@ -78,6 +79,7 @@ _OVERLAPPING_PERIODS = f"""(
 class PostgresTarget(
     Target,
     ReviewsWrites,
+    Restarts,
     KeepsCompanions,
     DefersKey,
     ChangesKey,
@@ -146,6 +148,9 @@ class PostgresTarget(
             key_is_deferred=deferred,
         )
         return self._described
+
+    def started(self) -> str:
+        return self._session.server.started
 
     @property
     def _found(self) -> catalog.Relation:
