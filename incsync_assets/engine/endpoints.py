@@ -11,9 +11,8 @@ from incsync_assets.config.root import Config
 from incsync_assets.config.values import tell_rows_apart
 from incsync_assets.contract.rollup import RollupTable
 from incsync_assets.contract.source import Source
-from incsync_assets.contract.state import State
 from incsync_assets.contract.store import StateStore
-from incsync_assets.contract.target import Restarts, Target
+from incsync_assets.contract.target import Target
 from incsync_assets.engine.connections import Connections
 
 
@@ -29,10 +28,6 @@ class Endpoints:
     rollups: Sequence[tuple[Rollup, RollupTable]]
     # The config's other syncs that read another source, and whose target may be the same table.
     namesakes: Sequence[tuple[Sync, Connect]]
-
-    def target_started(self) -> str | None:
-        target = self.target
-        return target.started() if isinstance(target, Restarts) and not self.atomic else None
 
 
 @dataclass(frozen=True)
@@ -83,12 +78,6 @@ class Connect:
                 if _may_share_a_table(sync, other)
             ],
         )
-
-
-def doubt_after_restart(state: State, started: str | None) -> str | None:
-    if started and state.target_started not in (None, started):
-        return "the target's server has restarted or failed over, and the state is kept elsewhere"
-    return None
 
 
 def _may_share_a_table(sync: Sync, other: Sync) -> bool:

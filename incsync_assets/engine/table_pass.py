@@ -14,7 +14,6 @@ from incsync_assets.contract.state import State, Unchanged
 from incsync_assets.contract.store import StateStore
 from incsync_assets.contract.target import changelog_of
 from incsync_assets.engine.comparison import require_known_order
-from incsync_assets.engine.endpoints import doubt_after_restart
 from incsync_assets.engine.key_spool import BATCH_KEYS
 from incsync_assets.engine.keyless import comparison_for
 from incsync_assets.engine.prepared_table import PreparedTable
@@ -39,7 +38,6 @@ class TablePass:
             table.state = _put_in_doubt(table.ends.store, table.state)
         self._state = self._saved = table.state
         self._earlier = {row.key: row for row in table.ends.store.quarantined()}
-        self._target_started = table.ends.target_started()
         self._work = self._reconciliation()
         self._checks: tuple[Check, ...] = ()
         self._report = table.run.report
@@ -56,7 +54,6 @@ class TablePass:
             guard=plan.provenance.guard(options),
             held=check.held if (check := state.table_check) and not self._layout.key else None,
         )
-        doubt = self._table.target.doubt or doubt_after_restart(state, self._target_started)
         overrules = plan.provenance.replaces_versions(options)
         return Reconciliation(
             comparison,
@@ -69,7 +66,7 @@ class TablePass:
             trusts_hint_of_deletes=(self._run.sync.logs or not self._with_others)
             and state.follows_deletes is not False,
             is_brief=self._is_brief,
-            targets_doubt=doubt if state.position else None,
+            targets_doubt=self._table.target.doubt if state.position else None,
         )
 
     def write(self, progress: Progress, before_early_delete: Callable[[], None]) -> None:
@@ -183,7 +180,6 @@ class TablePass:
         return replace(
             self._table.at_position_of(self._snapshot),
             checkpoint=self._snapshot.checkpoint() or state.checkpoint,
-            target_started=self._target_started,
             load=None,
             in_doubt=False,
             has_rows=has_rows,

@@ -8,7 +8,7 @@ from incsync_assets.config.models import Sync
 from incsync_assets.contract.alterations import ColumnChange
 from incsync_assets.contract.source import Read, TellsLag
 from incsync_assets.contract.state import State
-from incsync_assets.engine.endpoints import Endpoints, doubt_after_restart
+from incsync_assets.engine.endpoints import Endpoints
 from incsync_assets.engine.log_follower import as_stored, open_log, snapshot_outside_a_run
 from incsync_assets.engine.plan import plan_run
 from incsync_assets.engine.progress import Progress
@@ -43,8 +43,6 @@ def find_backlog(sync: Sync, ends: Endpoints, state: State | None) -> Backlog | 
             return Backlog("a load is unfinished")
         if sync.changelog and state.commit is None:
             return Backlog("the changelog was switched on")
-        if doubt := doubt_after_restart(state, ends.target_started()):
-            return Backlog(doubt)
         read = Read(plan.layout, state.position)
         with snapshot_outside_a_run(ends, read, state, most_keys=1) as snapshot:
             if snapshot.has_changes():
@@ -89,8 +87,6 @@ def reason_beside_the_log(sync: Sync, ends: Endpoints) -> str | None:
         return "the target table is gone"
     if state and table and table.is_empty and state.has_rows:
         return "the target table was emptied"
-    if doubt := state and doubt_after_restart(state, ends.target_started()):
-        return doubt
     return _reason_in_the_state(sync, ends, state)
 
 

@@ -116,6 +116,17 @@ def test_a_target_that_rounds_is_warned_of_and_fails_verify(
     assert "still differ" in project.verify(repair=True).warnings[-1]
 
 
+def test_whole_number_is_not_rounded_to_hundreds(project):
+    if int(project.target.value("SHOW server_version_num")) < 150_000:
+        pytest.skip("A negative scale needs PostgreSQL 15.")
+    two_tables(project, "int", "numeric(5, -2)")
+    project.source("INSERT INTO orders VALUES (1, 1200), (2, 1234)")
+    project.configure(on_bad_row="quarantine")
+
+    assert project.run().quarantined == 1
+    assert project.target("TABLE orders") == [(1, 1200)]
+
+
 @pytest.mark.parametrize(
     ("source_type", "target_type", "keys"),
     [

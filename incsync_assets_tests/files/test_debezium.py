@@ -101,3 +101,16 @@ def test_events_of_another_table_are_refused_until_one_is_picked(project, drop):
 
     assert project.target("SELECT amount FROM orders") == [(2,)]
     assert project.run().extracted == 0
+
+
+def test_decimal_with_a_negative_scale_has_its_zeros(project, drop):
+    hundreds = FIELDS[1] | {"parameters": {"scale": "-2", "connect.decimal.precision": "3"}}
+    after = {"field": "after", "type": "struct", "fields": [FIELDS[0], hundreds]}
+    row = {"id": 1, "amount": base64.b64encode((999).to_bytes(2)).decode()}
+    payload = {"op": "c", "after": row, "source": {"lsn": 1}}
+    project.configure(source={"format": "debezium"})
+    drop.write("a.jsonl", json.dumps({"schema": {"fields": [after]}, "payload": payload}) + "\n")
+
+    project.run()
+
+    assert project.target("SELECT id, amount FROM orders") == [(1, 99_900)]

@@ -45,7 +45,7 @@ def loses(value: sql.Composable, field: Field) -> sql.Composable | None:
     text = cast(value, "text")
     if source.family is Family.TEXT or not source.portable:
         return _parsing_loses(text, target)
-    if target.family is Family.FLOAT:
+    if target.family is Family.FLOAT or (target.bare == "numeric" and target.digits[1] < 0):
         return _digits_lost(text, target)
     if target.family in NUMBERS or {source.family, target.family} <= TIMES or "json" in source.bare:
         return None

@@ -47,7 +47,9 @@ def by_schema(field: dict[str, Any]) -> tuple[str, Decode]:
     if logical == "Decimal":
         scale = int(field["parameters"]["scale"])
         digits = field["parameters"].get("connect.decimal.precision")
-        type_name = f"numeric({digits},{scale})" if digits else "numeric"
+        # A negative scale stands for zeros before the point.
+        limits = digits and f"({int(digits) - min(scale, 0)},{max(scale, 0)})"
+        type_name = f"numeric{limits or ''}"
         return (
             type_name,
             lambda value: value if isinstance(value, Number) else decimal(value, scale),
