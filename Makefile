@@ -9,7 +9,9 @@ INCSYNC_ENGINES ?= .engines
 ENGINES := $(abspath $(INCSYNC_ENGINES))
 QUICK_TESTS := incsync_assets_tests/in_memory incsync_assets_tests/config
 SYSTEM_TESTS := $(addprefix incsync_assets_tests/,deployment scale_out chaos \
-	guarantees/test_interleavings.py iceberg/test_s3.py \
+	guarantees/test_interleavings.py guarantees/test_interruptions.py \
+	guarantees/test_undone_commits.py mirrors/test_five_targets.py \
+	mysql/target/test_interruptions.py iceberg/test_s3.py \
 	paimon/test_s3.py paimon/test_s3_settings.py paimon/test_commits.py paimon/test_tending.py)
 ENGINE_TESTS := incsync_assets_tests/engines
 ECOSYSTEM := .ecosystem
@@ -24,7 +26,7 @@ help:
 	@echo "make sandbox         run only the embedded PostgreSQL, for dagster dev and psql"
 	@echo "make check           run the linters and the tests that need no server, in about a minute"
 	@echo "make test            run the linters, the type checker and the tests"
-	@echo "make test-system     run the slowest tests: a browser, Dagster's daemon, Celery, S3, random scenarios"
+	@echo "make test-system     run the slowest tests: a browser, Dagster's daemon, Celery, S3, kills and crashes"
 	@echo "make test-ecosystem  run the tests with dg and dbt, which it installs into $(ECOSYSTEM)"
 	@echo "make test-engines    run the tests with Flink, Spark and Debezium; needs Java 17 and Maven"
 	@echo "make engines         only install those, into $(INCSYNC_ENGINES)"
