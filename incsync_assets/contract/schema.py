@@ -116,6 +116,8 @@ class TargetTable(Table):
     has_other_unique_indexes: bool = False
     # Whether a first load has put off building the primary key.
     key_is_deferred: bool = False
+    # Whether a crash of its server can empty it, or a part of it.
+    is_volatile: bool = False
     # A column, not among `columns`, in which the table keeps the kind of each write.
     kind_column: str | None = None
     # A commit that was made, and that the table no longer has.

@@ -112,8 +112,8 @@ class State(Record):
     definition: dict[str, Any]
     columns: dict[str, KnownColumn]
     target_identity: str
-    # Only in a state that is kept elsewhere, and so is not set back with the target.
-    target_started: str | None = None
+    # When the servers had started, of those whose crash or restore can part the rows from this.
+    started: str | None = None
     source: KnownSource = field(default_factory=KnownSource)
     row_security: bool = False
     start: Checkpoint | None = None

@@ -65,12 +65,6 @@ class ReviewsWrites(Protocol):
 
 
 @runtime_checkable
-class Restarts(Protocol):
-    def started(self) -> str | None:
-        """Changes when its server starts, recovers or is replaced, which may undo commits."""
-
-
-@runtime_checkable
 class KeepsCompanions(Protocol):
     def lacks(self, layout: Layout, *, afresh: bool = False) -> list[Alteration]:
         """What it must keep beside its rows, and does not yet. `afresh` if it has lost its rows."""

@@ -19,6 +19,7 @@ from incsync_assets.engine.endpoints import Endpoints
 from incsync_assets.engine.plan import Plan, with_target_as_it_is
 from incsync_assets.engine.preflight import admitted_plan, review_target
 from incsync_assets.engine.progress import Progress
+from incsync_assets.engine.restarts import servers_started
 from incsync_assets.engine.retention import apply_retention
 from incsync_assets.engine.table_run import TableRun
 from incsync_assets.errors import IncsyncError, NothingYet
@@ -150,7 +151,7 @@ def prepare(run: TableRun, ends: Endpoints) -> PreparedTable | None:
     run.report = replace(run.report, target_table=target.name)
     state = _starting_state(run, plan, target, stored)
     if state.position is None:
-        state = replace(state, target_started=ends.target_started())
+        state = replace(state, started=servers_started(ends, target))
     return PreparedTable(run, ends, plan, target, state, was_created)
 
 

@@ -19,6 +19,11 @@ from incsync_assets.engine.keyless import comparison_for
 from incsync_assets.engine.prepared_table import PreparedTable
 from incsync_assets.engine.progress import Progress
 from incsync_assets.engine.reconciliation import Reconciliation
+from incsync_assets.engine.restarts import (
+    doubt_after_restart,
+    servers_started,
+    warnings_after_restart,
+)
 from incsync_assets.engine.row_writer import RowWriter
 from incsync_assets.engine.shared_tables import shared_keys
 from incsync_assets.errors import Failed
@@ -38,6 +43,8 @@ class TablePass:
             table.state = _put_in_doubt(table.ends.store, table.state)
         self._state = self._saved = table.state
         self._earlier = {row.key: row for row in table.ends.store.quarantined()}
+        self._started = servers_started(table.ends, table.target)
+        self._run.warn(*warnings_after_restart(self._run.sync, self._state, self._started))
         self._work = self._reconciliation()
         self._checks: tuple[Check, ...] = ()
         self._report = table.run.report
@@ -54,6 +61,7 @@ class TablePass:
             guard=plan.provenance.guard(options),
             held=check.held if (check := state.table_check) and not self._layout.key else None,
         )
+        doubt = self._table.target.doubt or doubt_after_restart(state, self._started)
         overrules = plan.provenance.replaces_versions(options)
         return Reconciliation(
             comparison,
@@ -66,7 +74,7 @@ class TablePass:
             trusts_hint_of_deletes=(self._run.sync.logs or not self._with_others)
             and state.follows_deletes is not False,
             is_brief=self._is_brief,
-            targets_doubt=self._table.target.doubt if state.position else None,
+            targets_doubt=doubt if state.position else None,
         )
 
     def write(self, progress: Progress, before_early_delete: Callable[[], None]) -> None:
@@ -180,6 +188,7 @@ class TablePass:
         return replace(
             self._table.at_position_of(self._snapshot),
             checkpoint=self._snapshot.checkpoint() or state.checkpoint,
+            started=self._started,
             load=None,
             in_doubt=False,
             has_rows=has_rows,

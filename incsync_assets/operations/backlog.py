@@ -13,6 +13,7 @@ from incsync_assets.engine.log_follower import as_stored, open_log, snapshot_out
 from incsync_assets.engine.plan import plan_run
 from incsync_assets.engine.progress import Progress
 from incsync_assets.engine.reconciliation import content_is_due
+from incsync_assets.engine.restarts import doubt_after_restart, servers_started
 from incsync_assets.engine.retries import with_retries
 from incsync_assets.errors import IncsyncError, NothingYet, Transient
 
@@ -43,6 +44,8 @@ def find_backlog(sync: Sync, ends: Endpoints, state: State | None) -> Backlog | 
             return Backlog("a load is unfinished")
         if sync.changelog and state.commit is None:
             return Backlog("the changelog was switched on")
+        if doubt := doubt_after_restart(state, servers_started(ends, plan.target)):
+            return Backlog(doubt)
         read = Read(plan.layout, state.position)
         with snapshot_outside_a_run(ends, read, state, most_keys=1) as snapshot:
             if snapshot.has_changes():
@@ -87,6 +90,8 @@ def reason_beside_the_log(sync: Sync, ends: Endpoints) -> str | None:
         return "the target table is gone"
     if state and table and table.is_empty and state.has_rows:
         return "the target table was emptied"
+    if state and (doubt := doubt_after_restart(state, servers_started(ends, table))):
+        return doubt
     return _reason_in_the_state(sync, ends, state)
 
 

@@ -10,12 +10,15 @@ import psycopg
 import pytest
 
 from incsync_assets.operations.status import sync_status
+from incsync_assets_tests.deployment.processes import required
+from incsync_assets_tests.guarantees.servers import PGBOUNCER, pgbouncer
 from incsync_assets_tests.guarantees.sources import keep_state_elsewhere
 from incsync_assets_tests.guarantees.waiting import wait_until
 from incsync_assets_tests.mirrors.shop import MirroredShop
 from incsync_assets_tests.mysql.target.warehouse import Warehouse
 from incsync_assets_tests.postgres_server import QuickPostgres
-from incsync_assets_tests.project import Project
+from incsync_assets_tests.project import ORDERS, Project
+from incsync_assets_tests.sources import Folder
 
 VERSION = "RETURNING ctid::text, xmin::text"
 
@@ -100,24 +103,99 @@ def own_target(request, project):
             yield own, Warehouse(own).url
 
 
+def back_up(server):
+    with server.stopped():
+        subprocess.run(["cp", "-a", server.data, server.data.with_name("backup")], check=True)
+
+
+def restore(server):
+    with server.stopped():
+        shutil.rmtree(server.data)
+        server.data.with_name("backup").rename(server.data)
+
+
 def test_target_that_is_set_back_without_its_state_ends_equal(orders, own_target):
     own, orders.connections["warehouse"] = own_target
-    backup = own.data.with_name("backup")
     keep_state_elsewhere(orders)
     orders.configure(checks=None)
     orders.run()
-    with own.stopped():
-        subprocess.run(["cp", "-a", own.data, backup], check=True)
+    back_up(own)
     orders.source("UPDATE orders SET amount = 1, updated_at = now() WHERE id = 1")
     assert not orders.run().warnings
-    with own.stopped():
-        shutil.rmtree(own.data)
-        backup.rename(own.data)
+    restore(own)
     assert sync_status(*orders.opened()).state == "behind"
 
     report = orders.run()
 
     assert report.updated == 1
-    assert "the target's server has restarted" in report.warnings[0]
+    assert "may have lost commits" in report.warnings[0]
     assert orders.verify().status == "ok"
     assert sync_status(*orders.opened()).state == "in step"
+
+
+def test_state_that_is_set_back_without_its_target_ends_equal(project):
+    with QuickPostgres() as own:
+        folder, project.connections["state"] = Folder(project), own.url("postgres")
+        project.configure(state="state", checks=None, deletes="hard")
+        folder.write("a.csv", "id,amount\n1,1\n2,2\n")
+        project.run()
+        back_up(own)
+        folder.write("b.csv", "id,amount\n1,10\n")
+        project.run()
+        restore(own)
+        (folder.path / "b.csv").unlink()
+
+        project.run()
+
+    assert project.target("SELECT amount FROM orders ORDER BY id") == [(1,), (2,)]
+
+
+def test_rows_that_only_the_target_keeps_are_warned_of_once_after_its_crash(lazy, server, tmp_path):
+    with Project(server, lazy, tmp_path) as project:
+        project.create_orders()
+        project.connections["state"] = project.source.server.url(project.source.name)
+        project.configure(state="state", deletes="keep")
+        with ending_in_a_crash(project.target):
+            assert not project.run().warnings
+
+        assert "what only it held may be missing" in project.run().warnings[0]
+        assert not project.run().warnings
+
+
+def test_unlogged_partition_is_filled_again_after_a_crash(lazy, server, tmp_path):
+    with Project(server, lazy, tmp_path) as project:
+        project.create_orders()
+        project.target(f"""
+            {ORDERS} PARTITION BY RANGE (id);
+            CREATE TABLE lasting PARTITION OF orders FOR VALUES FROM (0) TO (2);
+            CREATE UNLOGGED TABLE fleeting PARTITION OF orders DEFAULT
+        """)
+        project.configure(checks={"scope": "window"})
+        with ending_in_a_crash(project.target):
+            project.run()
+
+        assert project.run().inserted == 2
+
+        project.assert_equal()
+
+
+def test_crash_is_seen_through_a_connection_that_outlives_it(lazy, server, tmp_path):
+    """As that of `--watch` to a pooler does."""
+    required(PGBOUNCER, "PgBouncer")
+    with Project(server, lazy, tmp_path) as project, pgbouncer(project.target) as pooled:
+        project.connections["warehouse"] = pooled
+        project.configure()
+        _, connect = project.opened()
+        with connect() as ends:
+            with ending_in_a_crash(project.target):
+                before = ends.target.started()
+                assert ends.target.started() == before
+
+            assert ends.target.started() != before
+
+
+def test_role_that_may_not_read_the_statistics_still_syncs(orders):
+    for database in (orders.source, orders.target, keep_state_elsewhere(orders)):
+        database("REVOKE EXECUTE ON FUNCTION pg_stat_get_bgwriter_stat_reset_time FROM PUBLIC")
+
+    assert (orders.run().inserted, orders.run().warnings) == (3, ())

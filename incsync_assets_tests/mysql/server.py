@@ -76,6 +76,8 @@ class EmbeddedMysql:
         """Meanwhile `data` may be copied or replaced."""
         self.stop(crash=crash)
         yield
+        # It tells its start in whole seconds, and a test can be quicker than that.
+        time.sleep(1 - time.time() % 1)
         self._start()
 
     @property

@@ -53,9 +53,15 @@ class Session:
         self._in_snapshot = self._aborted = False
         # From UTC to the server's own time, in which a DATETIME is taken to be.
         self.offset_seconds = 0
-        self.is_mariadb = False
+        self._is_mariadb = False
         self.version: tuple[int, ...] = ()
         self._is_dumping = False
+
+    @property
+    def is_mariadb(self) -> bool:
+        if not self.version:
+            self._open()
+        return self._is_mariadb
 
     @cached_property
     def _loop(self) -> asyncio.AbstractEventLoop:
@@ -127,7 +133,7 @@ class Session:
         [(version, self.offset_seconds)] = self.rows(
             "SELECT VERSION(), TIMESTAMPDIFF(SECOND, UTC_TIMESTAMP(), NOW())"
         )
-        self.is_mariadb = "MariaDB" in version
+        self._is_mariadb = "MariaDB" in version
         self.version = tuple(map(int, re.findall(r"\d+", version)[:2]))
         seconds = round(self._timeouts.statement.total_seconds())
         limit = (

@@ -24,7 +24,7 @@ SELECT n, c.oid::regclass::text AS name, concat(
     current_database(), current_user, c.oid, ' ', row_security_active(c.oid),
     (SELECT string_agg(pg_relation_filenode(relid)::text, ' ' ORDER BY relid)
      FROM pg_partition_tree(c.oid)),
-    pg_relation_filenode(c.oid), ' ', {STARTED},
+    pg_relation_filenode(c.oid), ' ', ({STARTED}),
     (SELECT string_agg(concat(attnum, attname, ' ', atttypid, ' ', atttypmod), ',' ORDER BY attnum)
      FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped)) AS shape,
     relkind = 'r' AND NOT relhassubclass AND relam = {_HEAP} AND NOT EXISTS (

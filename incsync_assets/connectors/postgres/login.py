@@ -25,19 +25,22 @@ SELECT CASE WHEN NOT pg_is_in_recovery()
 """
 _CLUSTER = "SELECT system_identifier FROM pg_control_system()"
 # When one of its processes crashes, the server recovers without a new start time. That may undo
-# commits and give their ids out again, and it resets the statistics.
-STARTED = (
-    "extract(epoch FROM greatest(pg_postmaster_start_time(), "
-    "pg_stat_get_bgwriter_stat_reset_time()))::text"
-)
+# commits and give their ids out again, and it resets the statistics. Before version 15, reading
+# those is a wait for another process.
+STARTED = """
+SELECT extract(epoch FROM greatest(pg_postmaster_start_time(),
+                                   pg_stat_get_bgwriter_stat_reset_time()))::text AS started
+"""
+START_TIME = "SELECT extract(epoch FROM pg_postmaster_start_time())::text"
 _SERVER = f"""
 SELECT current_setting('TimeZone') AS time_zone, pg_is_in_recovery() AS is_standby,
        quote_ident(current_database()) AS database,
        (SELECT oid FROM pg_database WHERE datname = current_database()) AS database_oid,
        current_setting('server_encoding') || hashtextextended('incsync' COLLATE "C", 0) AS hashing,
-       {STARTED} AS started, version() AS build,
+       ({START_TIME}) AS started, version() AS build,
        current_setting('synchronous_commit') = 'off' AS commits_lazily,
        has_database_privilege(current_database(), 'TEMP') AS may_stage,
+       has_function_privilege('pg_stat_get_bgwriter_stat_reset_time()', 'EXECUTE') AS tells_crashes,
        has_function_privilege('pg_control_system()', 'EXECUTE') AS tells_cluster
 """
 # A host that vanishes without closing the connection is noticed within a minute.
@@ -62,7 +65,9 @@ class Server(NamedTuple):
     is_standby: bool
     # Quoted, for a GRANT.
     database: str
+    # Only for a reader does this cover a crash.
     started: str
+    tells_crashes: bool
     # Whether the role may create a temporary table.
     may_stage: bool
     # Managed services may withhold the WAL functions.
@@ -121,9 +126,7 @@ def log_in(
     return connection
 
 
-def greet(
-    name: str, ask: Callable[..., Any], passengers: Sequence[str], *, wants_timeline: bool
-) -> Server:
+def greet(name: str, ask: Callable[..., Any], passengers: Sequence[str], *, reads: bool) -> Server:
     """`ask` sends queries together, gives the first one's row, and keeps the others' answers.
 
     It takes one trip, unless the server refuses a query. The `passengers` are then left unasked.
@@ -137,7 +140,7 @@ def greet(
         except IncsyncError:
             return None
 
-    row = unless_refused(_SERVER, _CLUSTER, *[TIMELINE] * wants_timeline, *passengers)
+    row = unless_refused(_SERVER, _CLUSTER, *[TIMELINE, STARTED] * reads, *passengers)
     row = row or ask(_SERVER)
     cluster = ask(_CLUSTER).system_identifier if row.tells_cluster else None
     return Server(
@@ -146,9 +149,10 @@ def greet(
         row.hashing,
         row.is_standby,
         row.database,
-        row.started,
+        (ask(STARTED) if reads and row.tells_crashes else row).started,
+        row.tells_crashes,
         row.may_stage,
-        tells_timeline=wants_timeline and unless_refused(TIMELINE) is not None,
+        tells_timeline=reads and unless_refused(TIMELINE) is not None,
         notices_hang_ups="linux" in row.build or "darwin" in row.build,
         commits_lazily=row.commits_lazily,
     )

@@ -16,7 +16,15 @@ from incsync_assets.config.models import Connection, Timeouts
 from incsync_assets.connectors.postgres.address import parameters_of
 from incsync_assets.connectors.postgres.batch import Answer, Batch
 from incsync_assets.connectors.postgres.failures import query_failure
-from incsync_assets.connectors.postgres.login import Purpose, Server, greet, local_settings, log_in
+from incsync_assets.connectors.postgres.login import (
+    START_TIME,
+    STARTED,
+    Purpose,
+    Server,
+    greet,
+    local_settings,
+    log_in,
+)
 from incsync_assets.errors import Failed, Refused
 
 T = TypeVar("T")
@@ -72,6 +80,10 @@ class Session:
         """The current role, quoted for a GRANT."""
         return str(self.value("SELECT quote_ident(current_user)"))
 
+    def started(self) -> str:
+        """Asked anew, since a connection to a pooler outlives the server."""
+        return str(self.value(STARTED if self.server.tells_crashes else START_TIME))
+
     def remembered(self, question: object, ask: Callable[[], T]) -> T:
         """For what stays the same for as long as the connection lasts."""
         _ = self.connection
@@ -90,7 +102,7 @@ class Session:
         try:
             texts = [self._text(query, {}) for query in passengers]
             reads = purpose in ("reader", "log")
-            self._server = greet(self.name, self._ask, texts, wants_timeline=reads)
+            self._server = greet(self.name, self._ask, texts, reads=reads)
         except BaseException:
             self.close()
             raise

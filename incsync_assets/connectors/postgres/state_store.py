@@ -15,6 +15,7 @@ from incsync_assets.connectors.postgres.fragments import compose
 from incsync_assets.connectors.postgres.session import Session
 from incsync_assets.connectors.postgres.state_tables import StateTables
 from incsync_assets.contract.reports import RunReport
+from incsync_assets.contract.restarts import Restarts
 from incsync_assets.contract.schema import Key
 from incsync_assets.contract.state import RejectedRow, State, Writer
 from incsync_assets.errors import Refused, Transient
@@ -37,7 +38,7 @@ LEFT JOIN (SELECT * FROM incsync.checkpoints WHERE checkpoint_key = {key} {lock}
 RESET = " (reset)"
 
 
-class PostgresStateStore:
+class PostgresStateStore(Restarts):
     def __init__(self, tables: StateTables, lock_session: Session, sync: Sync) -> None:
         self._tables = tables
         self._session = tables.session
@@ -70,6 +71,9 @@ class PostgresStateStore:
     def lock_holder(self) -> str | None:
         holder: str | None = self._session.value(_HOLDER, key=self._lock_key)
         return holder
+
+    def started(self) -> str:
+        return self._session.started()
 
     def review(self) -> None:
         self._tables.review()

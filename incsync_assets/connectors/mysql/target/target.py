@@ -25,9 +25,10 @@ from incsync_assets.connectors.mysql.target.writer import ValuesRejected, Writer
 from incsync_assets.contract.alterations import CREATE_TABLE, MARK_DELETES, Alteration, ColumnChange
 from incsync_assets.contract.layout import Field, Layout
 from incsync_assets.contract.reports import Advises, Finding, Written
+from incsync_assets.contract.restarts import Restarts
 from incsync_assets.contract.rows import Rows
 from incsync_assets.contract.schema import DELETED, DELETED_AT, Column, Key
-from incsync_assets.contract.target import Restarts, Writing
+from incsync_assets.contract.target import Writing
 from incsync_assets.contract.types import ColumnType, built_in
 from incsync_assets.errors import Failed
 from incsync_assets.kit.arrow.constants import constants_of

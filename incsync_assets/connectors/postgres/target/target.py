@@ -38,6 +38,7 @@ from incsync_assets.contract.alterations import (
 )
 from incsync_assets.contract.layout import Layout
 from incsync_assets.contract.reports import Advises, Finding, Written
+from incsync_assets.contract.restarts import Restarts
 from incsync_assets.contract.rows import Rows
 from incsync_assets.contract.schema import VALID_FROM, VALID_TO, Key, TargetTable, spell
 from incsync_assets.contract.target import (
@@ -48,7 +49,6 @@ from incsync_assets.contract.target import (
     KeepsCompanions,
     KeepsPeriods,
     KeepsVersions,
-    Restarts,
     ReviewsWrites,
     Target,
     Writing,
@@ -65,7 +65,9 @@ _CONSTRAINTS = """
 SELECT EXISTS (SELECT FROM pg_constraint WHERE conrelid = {oid} AND confrelid = conrelid),
        (SELECT count(*) > 1 FROM pg_index
         WHERE indrelid = {oid} AND (indisunique OR indisexclusion)),
-       EXISTS (SELECT FROM pg_constraint WHERE conrelid = {oid} AND conname = {marker})
+       EXISTS (SELECT FROM pg_constraint WHERE conrelid = {oid} AND conname = {marker}),
+       EXISTS (SELECT FROM pg_class WHERE relpersistence = 'u' AND oid = ANY (
+           {oid} || ARRAY(SELECT relid::oid FROM pg_partition_tree({oid}))))
 """
 _OVERLAPPING_PERIODS = f"""(
     SELECT DISTINCT {{key}} FROM (
@@ -128,7 +130,7 @@ class PostgresTarget(
         if found is None:
             return None
         relation = found.relation
-        (refers_to_itself, other_unique, deferred), (self._lacking,) = found.more
+        (refers_to_itself, other_unique, deferred, unlogged), (self._lacking,) = found.more
         if relation.kind not in "rp":
             raise Refused(f"the target {relation.qualified} is not a table. Name a table.")
         if not relation.may_read_some:
@@ -146,11 +148,12 @@ class PostgresTarget(
             has_heirs=relation.inherited,
             has_other_unique_indexes=other_unique,
             key_is_deferred=deferred,
+            is_volatile=unlogged,
         )
         return self._described
 
     def started(self) -> str:
-        return self._session.server.started
+        return self._session.started()
 
     @property
     def _found(self) -> catalog.Relation:
