@@ -81,7 +81,13 @@ class PreparedTable:
             defers_rejected_rows=self.target.has_other_unique_indexes,
             rows_per_chunk=estimate // len(chunks),
         )
-        state = replace(self.at_position_of(snapshot), unchanged=None, load=load, in_doubt=True)
+        state = replace(
+            self.at_position_of(snapshot),
+            started=servers_started(ends, self.target),
+            unchanged=None,
+            load=load,
+            in_doubt=True,
+        )
         # Sorting the keys once beats inserting each. Only an atomic commit never repeats a row.
         may_defer_key = (
             self.was_created
@@ -150,8 +156,6 @@ def prepare(run: TableRun, ends: Endpoints) -> PreparedTable | None:
     run.layout = plan.layout
     run.report = replace(run.report, target_table=target.name)
     state = _starting_state(run, plan, target, stored)
-    if state.position is None:
-        state = replace(state, started=servers_started(ends, target))
     return PreparedTable(run, ends, plan, target, state, was_created)
 
 
