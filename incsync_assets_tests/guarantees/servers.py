@@ -1,4 +1,4 @@
-"""A streaming standby and a connection pooler, in front of the embedded PostgreSQL."""
+"""A streaming standby, a connection pooler and a backup, for the embedded servers."""
 
 import os
 import shutil
@@ -43,6 +43,17 @@ class Standby(QuickPostgres):
     def promote(self):
         with self.connect() as standby:
             standby.execute("SELECT pg_promote()")
+
+
+def back_up(server):
+    with server.stopped():
+        subprocess.run(["cp", "-a", server.data, server.data.with_name("backup")], check=True)
+
+
+def restore(server):
+    with server.stopped():
+        shutil.rmtree(server.data)
+        server.data.with_name("backup").rename(server.data)
 
 
 @contextmanager

@@ -1,9 +1,7 @@
 """A server loses commits that it has reported: in a crash, or to an older copy of its files."""
 
 import os
-import shutil
 import signal
-import subprocess
 from contextlib import contextmanager, suppress
 
 import psycopg
@@ -11,7 +9,7 @@ import pytest
 
 from incsync_assets.operations.status import sync_status
 from incsync_assets_tests.deployment.processes import required
-from incsync_assets_tests.guarantees.servers import PGBOUNCER, pgbouncer
+from incsync_assets_tests.guarantees.servers import PGBOUNCER, back_up, pgbouncer, restore
 from incsync_assets_tests.guarantees.sources import keep_state_elsewhere
 from incsync_assets_tests.guarantees.waiting import wait_until
 from incsync_assets_tests.mirrors.shop import MirroredShop
@@ -101,17 +99,6 @@ def own_target(request, project):
     else:
         with request.getfixturevalue("mariadb").another() as own:
             yield own, Warehouse(own).url
-
-
-def back_up(server):
-    with server.stopped():
-        subprocess.run(["cp", "-a", server.data, server.data.with_name("backup")], check=True)
-
-
-def restore(server):
-    with server.stopped():
-        shutil.rmtree(server.data)
-        server.data.with_name("backup").rename(server.data)
 
 
 def test_target_that_is_set_back_without_its_state_ends_equal(orders, own_target):

@@ -1,12 +1,10 @@
 """The source is no longer what it was."""
 
-import shutil
-import subprocess
-
 import pytest
 
 from incsync_assets.operations import upkeep
 from incsync_assets.operations.status import sync_status
+from incsync_assets_tests.guarantees.servers import back_up, restore
 from incsync_assets_tests.postgres_server import QuickPostgres
 from incsync_assets_tests.project import ORDERS, Project
 from incsync_assets_tests.sources import Mysql
@@ -93,25 +91,15 @@ def test_a_search_path_that_leads_elsewhere_is_another_source(synced, source, de
 @pytest.mark.parametrize("cursor", ["updated_at", "id"])
 def test_server_restored_from_its_files_ends_equal(server, tmp_path, cursor):
     with QuickPostgres() as own, Project(own, server, tmp_path) as project:
-
-        def while_down(work):
-            own.stop()
-            work()
-            own.start()
-            project.source.reconnect()
-
-        def restore():
-            shutil.rmtree(own.data)
-            backup.rename(own.data)
-
-        backup = own.data.with_name("backup")
         project.create_orders()
         project.configure(cursor={"column": cursor}, checks=None, deletes="hard")
-        while_down(lambda: subprocess.run(["cp", "-a", own.data, backup], check=True))
+        back_up(own)
+        project.source.reconnect()
         project.source("UPDATE orders SET amount = 1, updated_at = now() WHERE id = 1")
         project.source("INSERT INTO orders VALUES (90, 1, now())")
         project.run()
-        while_down(restore)
+        restore(own)
+        project.source.reconnect()
         project.source("UPDATE orders SET amount = 2, updated_at = now() WHERE id = 2")
         for _ in range(20):
             project.source("SELECT txid_current()")
